@@ -1,0 +1,1 @@
+"""What a sweep is, and everything on the user's side."""

@@ -1,0 +1,47 @@
+"""Bytes by key, in a folder or on S3."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+
+class ArchiveUnavailable(Exception):
+    """The store cannot be reached or refuses us. The message names the cause and the fix."""
+
+
+class Store(Protocol):
+    """Blocking, and safe to share between threads. A missing key raises FileNotFoundError."""
+
+    address: str
+
+    def read(self, key: str) -> bytes: ...
+
+    def open(self, key: str) -> BinaryIO: ...
+
+    def write(self, key: str, data: bytes) -> None:
+        """Readers see all of the data or none of it."""
+
+    def create(self, key: str, data: bytes) -> bool:
+        """Writes unless the key exists, and says whether it now holds `data`."""
+
+    def upload(self, key: str, path: Path) -> None: ...
+
+    def exists(self, key: str) -> bool: ...
+
+    def keys(self, prefix: str) -> Iterator[str]: ...
+
+    def folders(self, prefix: str) -> Iterator[str]:
+        """The names one level below a prefix that ends in a slash."""
+
+    def delete(self, key: str) -> None: ...
+
+
+def open_store(address: str) -> Store:
+    # boto3 takes longer to import than most commands take to run.
+    if address.startswith("s3://"):
+        from orchestrator.archive.s3 import S3Store
+
+        return S3Store(address)
+    from orchestrator.archive.folder import FolderStore
+
+    return FolderStore(address)

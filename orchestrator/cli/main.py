@@ -1,0 +1,73 @@
+"""The command line's entry. A command's module is imported only when that command runs."""
+
+import importlib
+import sys
+
+import click
+
+from orchestrator.errors import BadInput, did_you_mean
+
+# Each name is a click command, of that name, in the module beside it.
+_COMMANDS = {
+    "run": ("run", "Run harnesses x models x tasks."),
+    "status": ("status", "Show queues, workers, running trials and spend."),
+    "wait": ("control", "Wait for a sweep to end."),
+    "pause": ("control", "Start no more of a sweep's trials."),
+    "cancel": ("control", "Stop a sweep and its running trials."),
+    "resume": ("control", "Run what is pending, cancelled or worth another attempt."),
+    "retry": ("control", "Run every trial that has no reward."),
+    "regrade": ("rerun", "Grade archived work again, with no agent run."),
+    "replay": ("rerun", "Run a sweep again on its recorded replies."),
+    "list": ("listing", "List the archive's sweeps."),
+    "results": ("results", "Print one row for each trial."),
+    "show": ("show", "Print a trial's transcript."),
+    "pull": ("pull", "Download results, calls, logs and artifacts."),
+    "report": ("report", "Rank harnesses and models, with intervals."),
+    "compare": ("compare", "Check whether one side is worse than another."),
+    "serve": ("web", "Serve the dashboard."),
+    "publish": ("web", "Write the dashboard as a static site."),
+    "tasks": ("tasks", "List, check, create and import tasks."),
+    "harness": ("harness", "List, build, check and add harnesses."),
+    "worker": ("worker", "Take trials from a fleet's queue."),
+    "doctor": ("doctor", "Check Docker, Redis, the archive and keys."),
+    "gc": ("gc", "Remove Sweepyard's leftovers and caches."),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, _COMMANDS)}")
+        module = importlib.import_module(f"orchestrator.cli.{_COMMANDS[cmd_name][0]}")
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sweepyard")
+def sweepyard() -> None:
+    """Find out which agent harness and model work best on your tasks.
+
+    \b
+    Example:
+      sweepyard run -a baseline -m mock/solver -p starter
+    """
+
+
+def main() -> None:
+    try:
+        sweepyard()
+    except BadInput as error:
+        from orchestrator.cli.terminal import printable
+
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Task formats. Each yields the one Task."""

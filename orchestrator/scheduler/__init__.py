@@ -1,0 +1,1 @@
+"""From a sweep to trials on workers: plan, ledger, dispatch."""

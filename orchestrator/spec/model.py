@@ -1,0 +1,54 @@
+"""Models, the providers that serve them, and what a worker needs to call one."""
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from orchestrator.spec.frozen import Frozen
+
+HarnessApi = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+Api = Literal[HarnessApi, "bedrock"]
+
+
+class Model(Frozen):
+    use: str
+    """`provider/model`."""
+    label: str
+    effort: str | None = None
+    params: dict[str, JsonValue] = {}
+    max_concurrent: int | None = None
+
+    @property
+    def provider(self) -> str:
+        return self.use.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.use.partition("/")[2]
+
+    @property
+    def is_mock(self) -> bool:
+        return self.provider == "mock"
+
+
+class Provider(Frozen):
+    api: Api = "openai-chat"
+    base_url: str
+    key_env: str | None = None
+
+
+class Price(Frozen):
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
+    cache_write: float | None = None
+
+
+class Credentials(Frozen):
+    """Held in a worker's memory alone: never in Redis, a log or the archive."""
+
+    variables: dict[str, str] = Field(default={}, repr=False)
+    providers: dict[str, Provider] = {}
+    prices: dict[str, Price] = {}

@@ -1,0 +1,119 @@
+"""A sweep with everything resolved. It is archived before anything runs."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+from orchestrator.spec.frozen import Frozen
+from orchestrator.spec.harness import Harness
+from orchestrator.spec.model import Model
+from orchestrator.spec.task import NetworkMode, Resources
+
+DEFAULT_TIMEOUT = 300.0
+
+
+class Limits(Frozen):
+    """For each trial."""
+
+    timeout: float | None = None
+    calls: int | None = None
+    tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Conditions(Frozen):
+    """What a sweep imposes on all of its trials."""
+
+    limits: Limits = Limits()
+    timeout_multiplier: float = 1
+    network: NetworkMode | None = None
+    allow_hosts: tuple[str, ...] = ()
+    image_map: dict[str, str] = {}
+    cpus: float | None = None
+    memory_mb: int | None = None
+    extra_instructions: tuple[str, ...] = ()
+    agent_env: dict[str, str] = {}
+    passed_variables: tuple[str, ...] = ()
+    """The only names that a `${VAR}` may read from a worker's environment."""
+    judge: Model | None = None
+    judge_trace: Literal["full", "original"] = "full"
+
+
+class PlannedTask(Frozen):
+    """As much of a task as scheduling and reports need. The rest is in the archive, by digest."""
+
+    taskset: str
+    name: str
+    digest: str
+    image_key: str
+    """Equal for tasks that run on one image."""
+    resources: Resources = Resources()
+    category: str | None = None
+    difficulty: str | None = None
+
+
+class Cell(Frozen):
+    harness: Harness
+    model: Model | None = None
+
+    @property
+    def model_label(self) -> str | None:
+        return self.model.label if self.model else None
+
+
+class Origin(Frozen):
+    """The sweep whose archived work or recorded replies this one uses again."""
+
+    kind: Literal["regrade", "replay"]
+    sweep: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    cell: Cell
+    task: PlannedTask
+    repeat: int
+
+    @cached_property
+    def id(self) -> str:
+        """Safe as a file name, and unchanged when the sweep gains a model or a repeat."""
+        names = (self.task.name, self.cell.harness.label, self.cell.model_label or "")
+        identity = "\0".join((self.task.taskset, *names, str(self.repeat)))
+        words = (_UNSAFE.sub("-", name)[:60].strip("-.") for name in names if name)
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        return "__".join((*words, f"{self.repeat}-{digest}"))
+
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9._-]+")
+
+
+class Plan(Frozen):
+    format: Literal[1] = 1
+    name: str
+    created_at: datetime
+    cells: tuple[Cell, ...]
+    tasks: tuple[PlannedTask, ...]
+    repeats: int = 1
+    conditions: Conditions = Conditions()
+    budget_usd: float | None = None
+    max_concurrent: int | None = None
+    priority: int = 0
+    origin: Origin | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.cells) * len(self.tasks) * self.repeats
+
+    def trial(self, number: int) -> Trial:
+        """Cells vary fastest, so any prefix is a balanced comparison and images stay warm."""
+        rest, cell = divmod(number, len(self.cells))
+        repeat, task = divmod(rest, len(self.tasks))
+        return Trial(number, self.cells[cell], self.tasks[task], repeat + 1)
+
+    def trials(self) -> Iterator[Trial]:
+        return map(self.trial, range(self.size))

@@ -1,0 +1,124 @@
+"""What an attempt leaves behind, and a trial's result."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import JsonValue
+
+from orchestrator.spec.call import Usage
+from orchestrator.spec.frozen import Frozen
+from orchestrator.spec.outcome import Outcome
+from orchestrator.spec.plan import Trial
+
+
+class Seconds(Frozen):
+    queue: float = 0
+    setup: float = 0
+    agent: float = 0
+    grade: float = 0
+    total: float = 0
+
+
+class Provenance(Frozen):
+    harness_version: str | None = None
+    """A commit, or a release's version."""
+    model: str | None = None
+    """`provider/model`, whatever its label."""
+    judge: str | None = None
+    task_digest: str | None = None
+    bundle_digest: str | None = None
+    image: str | None = None
+    image_digest: str | None = None
+    image_map: dict[str, str] = {}
+    limits: dict[str, float] = {}
+    network: str | None = None
+    worker: str | None = None
+    sweepyard_version: str | None = None
+
+
+class Change(Frozen):
+    """What the agent did to its working directory, beside the files in the artifacts."""
+
+    workdir: str
+    deleted: tuple[str, ...] = ()
+    complete: bool = True
+    """False when a cap left files out."""
+    processes_left: bool = False
+
+
+class Attempt(Frozen):
+    """An attempt's record, written last, whatever its outcome."""
+
+    format: Literal[1] = 1
+    sweep: str
+    trial: str
+    id: str
+    started_at: datetime
+    outcome: Outcome
+    transient: bool = False
+    error: str | None = None
+    reward: float | None = None
+    rewards: dict[str, float] = {}
+    checks: JsonValue = None
+    """The grader's own account, in whatever shape it gave."""
+    flags: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    judge_usage: Usage = Usage()
+    seconds: Seconds = Seconds()
+    change: Change | None = None
+    provenance: Provenance = Provenance()
+
+    @property
+    def tried_again(self) -> bool:
+        return self.outcome.tried_again(transient=self.transient)
+
+
+class Result(Frozen):
+    format: Literal[1] = 1
+    sweep: str
+    trial: str
+    harness: str
+    model: str | None
+    taskset: str
+    task: str
+    repeat: int
+    mock: bool = False
+    outcome: Outcome = Outcome.PENDING
+    reward: float | None = None
+    rewards: dict[str, float] = {}
+    attempts: int = 0
+    attempt: str | None = None
+    """The id of the attempt shown."""
+    started_at: datetime | None = None
+    error: str | None = None
+    flags: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    spent_usd: float | None = 0.0
+    seconds: Seconds = Seconds()
+    provenance: Provenance = Provenance()
+
+    @classmethod
+    def of(cls, sweep: str, trial: Trial, attempts: Sequence[Attempt] = ()) -> Self:
+        """Shows the last of the attempts, and adds up the cost of all."""
+        shown = {}
+        if attempts:
+            last = attempts[-1]
+            spent = sum((each.usage + each.judge_usage for each in attempts), Usage())
+            shown = {name: getattr(last, name) for name in _FROM_ATTEMPT}
+            shown |= {"attempt": last.id, "spent_usd": spent.cost_usd}
+        return cls(
+            sweep=sweep,
+            trial=trial.id,
+            harness=trial.cell.harness.label,
+            model=trial.cell.model_label,
+            taskset=trial.task.taskset,
+            task=trial.task.name,
+            repeat=trial.repeat,
+            mock=trial.cell.model is not None and trial.cell.model.is_mock,
+            attempts=len(attempts),
+            **shown,
+        )
+
+
+_FROM_ATTEMPT = Attempt.model_fields.keys() & Result.model_fields.keys() - {"sweep", "trial"}

@@ -1,0 +1,163 @@
+"""The one Task that every format yields. Paths are relative to the task's own folder."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from orchestrator.spec.frozen import Frozen
+
+NetworkMode = Literal["public", "none", "allowlist"]
+
+
+class Network(Frozen):
+    mode: NetworkMode = "public"
+    hosts: tuple[str, ...] = ()
+    """Under `allowlist`: names, `*.suffix`es, addresses and CIDR ranges."""
+
+
+class Resources(Frozen):
+    """What a task declares. None leaves the worker's default ceiling in force."""
+
+    cpus: float | None = None
+    memory_mb: int | None = None
+    storage_mb: int | None = None
+    gpus: int = 0
+    gpu_types: tuple[str, ...] = ()
+
+
+class ImageSource(Frozen):
+    """A prebuilt image, or a folder with a Dockerfile. With neither, Sweepyard's default image."""
+
+    reference: str | None = None
+    context: str | None = None
+    context_digest: str | None = None
+    """Of the context's files, so that tasks with equal folders share one build."""
+    build_timeout: float = 600
+
+
+class Upload(Frozen):
+    source: str
+    """A folder, whose contents are merged into the target."""
+    target: str = "."
+    """In the sandbox; a relative path starts at the working directory."""
+
+
+class Healthcheck(Frozen):
+    command: str
+    interval: float = 5
+    timeout: float = 30
+    start_period: float = 0
+    start_interval: float = 5
+    retries: int = 3
+
+
+class McpServer(Frozen):
+    name: str
+    transport: Literal["sse", "streamable-http", "stdio"] = "sse"
+    url: str | None = None
+    headers: dict[str, str] = {}
+    command: str | None = None
+    args: tuple[str, ...] = ()
+
+
+class Environment(Frozen):
+    image: ImageSource = ImageSource()
+    compose: str | None = None
+    """A compose file, whose `main` service is the sandbox."""
+    workdir: str | None = None
+    env: dict[str, str] = {}
+    """Here and in every other `env`, a whole value `${VAR}` or `${VAR:-default}` is a template."""
+    resources: Resources = Resources()
+    network: Network = Network()
+    uploads: tuple[Upload, ...] = ()
+    healthcheck: Healthcheck | None = None
+    mcp_servers: tuple[McpServer, ...] = ()
+    skills_dir: str | None = None
+
+
+class Artifact(Frozen):
+    source: str
+    destination: str | None = None
+    exclude: tuple[str, ...] = ()
+    service: str = "main"
+
+
+class CollectHook(Frozen):
+    command: str
+    service: str = "main"
+    timeout: float = 60
+    user: str | None = None
+
+
+class AgentPhase(Frozen):
+    user: str | None = None
+    timeout: float | None = None
+    """For each round."""
+    network: Network | None = None
+
+
+class Verifier(Frozen):
+    tests: tuple[str, ...] = ()
+    """Folders laid over each other at /tests. Empty when the verifier's image holds the tests."""
+    user: str | None = None
+    timeout: float = 600
+    env: dict[str, str] = {}
+    network: Network | None = None
+    environment: Environment | None = None
+    """Set when the tests run in a container of their own, which gets only the artifacts."""
+    collect: tuple[CollectHook, ...] = ()
+
+
+class Solution(Frozen):
+    folder: str
+    """Holds solve.sh."""
+    env: dict[str, str] = {}
+
+
+class Step(Frozen):
+    """One conversation with the agent, and its grading. Fallbacks to the task are resolved."""
+
+    name: str = ""
+    prompts: tuple[str, ...]
+    """The text of each round."""
+    uploads: tuple[Upload, ...] = ()
+    setup: str | None = None
+    """A bash command, run as the agent's user after the uploads."""
+    healthcheck: Healthcheck | None = None
+    agent: AgentPhase = AgentPhase()
+    solution: Solution | None = None
+    artifacts: tuple[Artifact, ...] = ()
+    verifier: Verifier = Verifier()
+    min_rewards: dict[str, float] = {}
+    """Below any of these, later steps do not run."""
+
+
+class Companion(Frozen):
+    """Python hooks and an oracle that run beside the sandbox, in place of the steps' verifiers."""
+
+    oracle: str
+    hooks: str | None = None
+    fixtures: str | None = None
+    rubric: str | None = None
+    default_rubric: str | None = None
+    """The text of the task set's own default rubric module."""
+    needs_judge: bool = False
+    """Whether the outcome itself means little without a judge."""
+    facts: dict[str, JsonValue] = {}
+    """What the hooks see as `task`."""
+
+
+class Task(Frozen):
+    name: str
+    format: str
+    title: str | None = None
+    category: str | None = None
+    difficulty: str | None = None
+    tags: tuple[str, ...] = ()
+    metadata: dict[str, JsonValue] = {}
+    environment: Environment = Environment()
+    steps: tuple[Step, ...]
+    reward_strategy: Literal["mean", "final"] = "mean"
+    companion: Companion | None = None
+    ignored: tuple[str, ...] = ()
+    """Files of the folder that are left out when it is packed."""

@@ -1,0 +1,1 @@
+"""Recorded calls as a conversation, and its exports."""

@@ -1,0 +1,1 @@
+"""The dashboard, its static copy and the MCP server."""

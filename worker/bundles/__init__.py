@@ -1,0 +1,1 @@
+"""Harnesses, built once and mounted read-only."""

@@ -1,0 +1,1 @@
+"""From an agent's work to a reward."""
