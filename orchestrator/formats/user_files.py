@@ -1,0 +1,156 @@
+"""Sweepyard's own YAML and TOML files, read as people really write them.
+
+The model's annotations guide the reading: keys and choices match in any letter case, one value
+stands for a list of one, a plain string stands for `{use: ...}`, and an empty value for the default.
+"""
+
+import json
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from pydantic import BaseModel, JsonValue, ValidationError
+
+from orchestrator.errors import BadInput, did_you_mean
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000
+MAX_DEPTH = 32
+
+M = TypeVar("M", bound=BaseModel)
+_Place = tuple[str | int, ...]
+
+
+def read_user_file(path: Path, model: type[M]) -> M:
+    return validate(model, read_document(path), str(path))
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """TOML for a name that ends in .toml, and otherwise YAML, which includes JSON."""
+    syntax: Literal["toml", "yaml"] = "toml" if path.suffix.lower() == ".toml" else "yaml"
+    return parse_document(read_text(path), syntax, str(path))
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise BadInput(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for this file.")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def parse_document(text: str, syntax: Literal["toml", "yaml"], origin: str) -> dict[str, Any]:
+    try:
+        if syntax == "toml":
+            document = tomllib.loads(text)
+        else:
+            from orchestrator.formats.plain_yaml import load_yaml  # Most commands read none.
+
+            document = load_yaml(text)
+        if not isinstance(document, dict):
+            raise BadInput(f"{origin} must hold keys with their values.")
+        for count, depth in enumerate(_depths(document)):
+            if depth > MAX_DEPTH:
+                raise RecursionError
+            if count > MAX_VALUES:
+                raise BadInput(f"{origin} holds more than {MAX_VALUES:,} values, the limit.")
+    except ValueError as error:
+        raise BadInput(f"{origin} is not valid {syntax.upper()}: {error}") from error
+    except RecursionError:
+        raise BadInput(f"{origin} is nested more than {MAX_DEPTH} deep, the limit.") from None
+    return document
+
+
+def validate(model: type[M], values: Any, origin: str) -> M:
+    """Raises BadInput with every problem, each under `origin` and its key."""
+    problems: list[tuple[_Place, str]] = []
+    shaped = _shape(model, values, (), problems)
+    try:
+        checked = model.model_validate(shaped)
+    except ValidationError as error:
+        problems += [(each["loc"], _explain(each)) for each in error.errors()]
+    if problems:
+        lines = (": ".join(filter(None, (origin, _dotted(at), why))) for at, why in problems)
+        raise BadInput("\n".join(lines))
+    return checked
+
+
+def _depths(value: Any, depth: int = 0) -> Iterator[int]:
+    yield depth
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _depths(each, depth + 1)
+
+
+def _shape(kind: Any, value: Any, at: _Place, problems: list[tuple[_Place, str]]) -> Any:
+    origin, args = get_origin(kind), [each for each in get_args(kind) if each is not NoneType]
+    if value is None or isinstance(value, BaseModel):
+        return value
+    if kind is JsonValue:
+        return _as_json(value)
+    if origin is Annotated or (origin in (Union, UnionType) and len(args) == 1):
+        return _shape(args[0], value, at, problems)
+    if origin is Literal:
+        return next((each for each in args if _key(each) == _key(value)), _key(value))
+    if origin in (tuple, list):
+        items = value if isinstance(value, list | tuple) else [value]
+        return [_shape(args[0], each, (*at, n), problems) for n, each in enumerate(items)]
+    if origin is dict and isinstance(value, dict):
+        return {key: _shape(args[1], each, (*at, key), problems) for key, each in value.items()}
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        return _shape_model(kind, value, at, problems)
+    if kind is str and isinstance(value, int):
+        return json.dumps(value)
+    return value
+
+
+def _shape_model(
+    model: type[BaseModel], value: Any, at: _Place, problems: list[tuple[_Place, str]]
+) -> Any:
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    if isinstance(value, str) and "use" in fields:
+        value = {"use": value}
+    if not isinstance(value, dict):
+        return value
+    shaped: dict[str, Any] = {}
+    for written, each in value.items():
+        name = next((name for name in fields if _key(name) == _key(written)), None)
+        if name is None:
+            hint = did_you_mean(str(written), fields) or f" The keys are {', '.join(fields)}."
+            problems.append((at, f"Unknown key {written!r}.{hint}"))
+        elif name in shaped:
+            problems.append((at, f"The key {name!r} is given twice. Keep one."))
+        elif each is not None:
+            shaped[name] = _shape(fields[name].annotation, each, (*at, name), problems)
+    return shaped
+
+
+def _key(word: Any) -> str:
+    return str(word).strip().lower().replace("_", "-")
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_json(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_as_json(each) for each in value]
+    return getattr(value, "typed", value)
+
+
+def _explain(error: Any) -> str:
+    if error["type"] == "missing":
+        return "This key is required."
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    if error["type"] in ("model_type", "dict_type"):
+        return f"Expected keys with their values, not {error['input']!r:.80}."
+    return f"{error['msg'].replace('Input should', 'Must')}, not {error['input']!r:.80}."
+
+
+def _dotted(at: _Place) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in at)[1:]
