@@ -1,0 +1,38 @@
+"""An image that the engine holds."""
+
+from dataclasses import dataclass, field
+
+import docker
+from docker.errors import ImageNotFound
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    reference: str
+    """A name that means this image on every worker: a registry's digest, or our own tag."""
+    user: str
+    workdir: str
+    """Like `user`, empty when the image sets none."""
+    env: dict[str, str]
+    entrypoint: tuple[str, ...]
+    volumes: tuple[str, ...]
+    mapped: dict[str, str] = field(default_factory=dict)
+    """The entries of the image map that went into it."""
+
+
+def find(api: docker.APIClient, reference: str) -> Image | None:
+    try:
+        found = api.inspect_image(reference)
+    except ImageNotFound:
+        return None
+    config = found["Config"] or {}
+    return Image(
+        id=found["Id"],
+        reference=reference,
+        user=config.get("User") or "",
+        workdir=config.get("WorkingDir") or "",
+        env=dict(entry.partition("=")[::2] for entry in config.get("Env") or ()),
+        entrypoint=tuple(config.get("Entrypoint") or ()),
+        volumes=tuple(config.get("Volumes") or ()),
+    )
