@@ -1,5 +1,7 @@
 """Where everything is in an archive."""
 
+import re
+
 RECORD = "attempt.json"
 CALLS = "calls.zst"
 HARNESS_LOG = "harness.log"
@@ -8,6 +10,9 @@ ARTIFACTS = "artifacts.tar.zst"
 CONNECTIONS = "connections.jsonl"
 
 SWEEPS = "sweeps/"
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+"""A sweep's name or an attempt's id: one step of a path, on any store."""
 
 
 def sweep(name: str) -> str:
@@ -18,8 +23,24 @@ def plan(name: str) -> str:
     return f"{sweep(name)}plan.json"
 
 
+def earlier_plans(name: str) -> str:
+    return f"{sweep(name)}earlier-plans/"
+
+
+def state(name: str) -> str:
+    return f"{sweep(name)}state.json"
+
+
+def index(name: str) -> str:
+    return f"{sweep(name)}index/"
+
+
+def trials(name: str) -> str:
+    return f"{sweep(name)}trials/"
+
+
 def trial(name: str, trial_id: str) -> str:
-    return f"{sweep(name)}trials/{trial_id}/"
+    return f"{trials(name)}{trial_id}/"
 
 
 def result(name: str, trial_id: str) -> str:

@@ -1,8 +1,14 @@
 """Bytes by key, in a folder or on S3."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Protocol, TypeVar
+
+PARALLEL_REQUESTS = 32
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 class ArchiveUnavailable(Exception):
@@ -13,6 +19,8 @@ class Store(Protocol):
     """Blocking, and safe to share between threads. A missing key raises FileNotFoundError."""
 
     address: str
+    parallelism: int
+    """How many requests are worth making at once."""
 
     def read(self, key: str) -> bytes: ...
 
@@ -28,7 +36,8 @@ class Store(Protocol):
 
     def exists(self, key: str) -> bool: ...
 
-    def keys(self, prefix: str) -> Iterator[str]: ...
+    def keys(self, prefix: str) -> Iterator[str]:
+        """All the keys below a prefix that ends in a slash."""
 
     def folders(self, prefix: str) -> Iterator[str]:
         """The names one level below a prefix that ends in a slash."""
@@ -42,6 +51,20 @@ def open_store(address: str) -> Store:
         from orchestrator.archive.s3 import S3Store
 
         return S3Store(address)
+    if "://" in address:
+        raise ArchiveUnavailable(
+            f"Cannot use an archive at a {address.partition('://')[0]}:// address. "
+            "Set SWEEPYARD_ARCHIVE to a folder or to s3://bucket/prefix."
+        )
     from orchestrator.archive.folder import FolderStore
 
     return FolderStore(address)
+
+
+def in_parallel(store: Store, request: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+    """`map`, for a function that spends its time waiting on the store."""
+    items = list(items)
+    if min(store.parallelism, len(items)) <= 1:
+        return list(map(request, items))
+    with ThreadPoolExecutor(store.parallelism) as threads:
+        return list(threads.map(request, items))

@@ -1,0 +1,170 @@
+"""Plans, attempts and results, over a store."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from orchestrator.archive import layout
+from orchestrator.archive.index import Index, Row
+from orchestrator.archive.store import Store, in_parallel, open_store
+from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.spec.frozen import Frozen
+from orchestrator.spec.plan import Plan, Trial
+from orchestrator.spec.result import Attempt, Result
+
+_Record = TypeVar("_Record", bound=Frozen)
+_MERGE_FROM_SEGMENTS = 16
+
+
+class SweepState(Frozen):
+    """What the sweep was last told to do. `active` says nothing of whether it has finished."""
+
+    status: Literal["active", "paused", "cancelled"] = "active"
+    reason: str | None = None
+
+
+class Archive:
+    """Blocking, and safe to share between threads. Any method may raise ArchiveUnavailable."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    @classmethod
+    def at(cls, address: str) -> "Archive":
+        return cls(open_store(address))
+
+    def sweeps(self) -> list[str]:
+        return list(self.store.folders(layout.SWEEPS))
+
+    def find_plan(self, sweep: str) -> Plan | None:
+        return self._read(Plan, layout.plan(sweep)) if layout.NAME.fullmatch(sweep) else None
+
+    def plan(self, sweep: str) -> Plan:
+        if plan := self.find_plan(sweep):
+            return plan
+        hint = did_you_mean(sweep, self.sweeps()) or " `sweepyard list` shows those it has."
+        raise BadInput(f"The archive at {self.store.address} has no sweep {sweep!r}.{hint}")
+
+    def save_plan(self, plan: Plan, *, replaces: Plan | None = None) -> None:
+        """Takes a new name, or revises the plan that was read as `replaces`, which is kept."""
+        data = plan.model_dump_json().encode()
+        if replaces is None:
+            if not self.store.create(layout.plan(plan.name), data):
+                raise BadInput(f"The archive already has a sweep {plan.name!r}. Use another name.")
+            return
+        if self.plan(plan.name) != replaces:
+            raise BadInput(f"Sweep {plan.name!r} was changed a moment ago. Run this again.")
+        earlier = f"{layout.earlier_plans(plan.name)}{replaces.fingerprint()}.json"
+        self.store.write(earlier, replaces.model_dump_json().encode())
+        self.store.write(layout.plan(plan.name), data)
+
+    def state(self, sweep: str) -> SweepState:
+        return self._read(SweepState, layout.state(sweep)) or SweepState()
+
+    def set_state(self, sweep: str, state: SweepState) -> None:
+        """Making a sweep active breaks its seal, as more attempts are to come."""
+        self.store.write(layout.state(sweep), state.model_dump_json().encode())
+        if state.status == "active":
+            self.add_to_index(sweep, ())
+
+    def save_attempt(self, attempt: Attempt, folder: Path | None = None) -> None:
+        """Uploads the folder's files and then the record. Safe to repeat."""
+        prefix = layout.attempt(attempt.sweep, attempt.trial, attempt.id)
+        found = folder.rglob("*") if folder else ()
+        files = {str(path.relative_to(folder or "")): path for path in found if path.is_file()}
+        files.pop(layout.RECORD, None)
+        in_parallel(self.store, lambda name: self.store.upload(prefix + name, files[name]), files)
+        self.store.write(prefix + layout.RECORD, attempt.model_dump_json().encode())
+
+    def attempts(self, sweep: str, trial_id: str) -> list[Attempt]:
+        """Those that have a record, oldest first."""
+        return self._attempts(self.store.keys(layout.trial(sweep, trial_id)))
+
+    def commit(self, trial: Trial, attempt: Attempt) -> Result:
+        """Makes a saved attempt the trial's result, if it has a reward and the trial has none.
+
+        Returns the result that now stands, for the index. Safe to repeat.
+        """
+        sweep, key = attempt.sweep, layout.result(attempt.sweep, trial.id)
+        keys = set(self.store.keys(layout.trial(sweep, trial.id)))
+        if attempt.reward is None or key in keys:
+            return self.result(sweep, trial)
+        others = keys - {layout.attempt(sweep, trial.id, attempt.id) + layout.RECORD}
+        result = Result.of(sweep, trial, [*self._attempts(others), attempt])
+        created = self.store.create(key, result.model_dump_json().encode())
+        return result if created else self.result(sweep, trial)
+
+    def result(self, sweep: str, trial: Trial) -> Result:
+        """It has a reward only once that is committed, so a reward once seen never changes."""
+        if committed := self._read(Result, layout.result(sweep, trial.id)):
+            return committed
+        unscored = [each for each in self.attempts(sweep, trial.id) if each.reward is None]
+        return Result.of(sweep, trial, unscored)
+
+    def results(self, plan: Plan) -> list[Result]:
+        """One for every trial, in the plan's order."""
+        started = self.started(plan)
+        return [started.get(each.id) or Result.of(plan.name, each) for each in plan.trials()]
+
+    def started(self, plan: Plan) -> dict[str, Result]:
+        """The results of the trials that have had an attempt, by trial id."""
+        _, rows = self._rows(plan, trust_seal=True)
+        where = layout.index(plan.name)
+        return {trial: self._parse(Result, row.json, where) for trial, row in rows.items()}
+
+    def add_to_index(self, sweep: str, results: Iterable[Result]) -> None:
+        """One small write. Losing it only makes readers fetch those results one by one."""
+        Index(self.store, sweep).append(map(Row.of, results))
+
+    def compact(self, sweep: str) -> None:
+        """Merges the index's segments if there are many. Safe beside readers and writers."""
+        index = Index(self.store, sweep)
+        if len(index.segments()) >= _MERGE_FROM_SEGMENTS:
+            segments, rows = index.read()
+            index.replace(segments, rows.values())
+
+    def seal(self, plan: Plan) -> None:
+        """For when no trial is running: completes the index, so that readers need nothing else."""
+        segments, rows = self._rows(plan, trust_seal=False)
+        Index(self.store, plan.name).replace(segments, rows.values(), sealed=True)
+
+    def _rows(self, plan: Plan, *, trust_seal: bool) -> tuple[list[str], dict[str, Row]]:
+        index = Index(self.store, plan.name)
+        segments, rows = index.read()
+        if not (trust_seal and index.is_sealed(segments)):
+            scored = {trial for trial, row in rows.items() if row.scored}
+            rows |= {result.trial: Row.of(result) for result in self.unindexed(plan, scored)}
+        return segments, rows
+
+    def unindexed(self, plan: Plan, scored: set[str]) -> list[Result]:
+        """The results of started trials other than `scored`, read from the trials' own files."""
+        if len(scored) >= plan.size:
+            return []
+        ids = set(self.store.folders(layout.trials(plan.name))) - scored
+        trials = (trial for trial in plan.trials() if trial.id in ids) if ids else ()
+        results = in_parallel(self.store, lambda trial: self.result(plan.name, trial), trials)
+        return [result for result in results if result.attempts]
+
+    def _attempts(self, keys: Iterable[str]) -> list[Attempt]:
+        records = (key for key in keys if key.split("/")[6:] == [layout.RECORD])
+        attempts = filter(None, (self._read(Attempt, key) for key in records))
+        return sorted(attempts, key=lambda attempt: (attempt.started_at, attempt.id))
+
+    def _read(self, model: type[_Record], key: str) -> _Record | None:
+        try:
+            return self._parse(model, self.store.read(key), key)
+        except FileNotFoundError:
+            return None
+
+    def _parse(self, model: type[_Record], data: bytes, key: str) -> _Record:
+        try:
+            return model.model_validate_json(data)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise BadInput(
+                f"Cannot read {self.store.address}/{key}: "
+                f"{'.'.join(map(str, first['loc'])) or 'its JSON'}: {first['msg']}. "
+                "It is damaged, or a newer Sweepyard wrote it: upgrade to read it."
+            ) from error

@@ -1,0 +1,202 @@
+"""Folders to tar streams and back. Both come from strangers, so no link is ever followed."""
+
+import errno
+import io
+import os
+import shutil
+import stat
+import tarfile
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import zstandard
+
+from orchestrator.errors import BadInput
+
+MAX_DEPTH = 100
+_MAX_HEADER_BYTES = 32 * 1024
+# What a file system answers to a name that it cannot hold, or that another member has taken.
+_BAD_NAME = {errno.EEXIST, errno.EILSEQ, errno.EINVAL, errno.ENAMETOOLONG, errno.ENOTDIR}
+
+
+@dataclass(frozen=True)
+class Caps:
+    files: int = 500_000
+    size: int = 16 * 2**30
+
+    def __str__(self) -> str:
+        return f"{self.files:,} files or {self.size // 2**20:,} MiB"
+
+
+DEFAULT_CAPS = Caps()
+
+
+class Entry(NamedTuple):
+    name: str
+    """Relative, with forward slashes."""
+    path: str
+    status: os.stat_result
+
+    @property
+    def mode(self) -> int:
+        """The same whatever the user's umask was."""
+        return _mode(self.status.st_mode)
+
+
+class Unpackable(Exception):
+    """The stream is damaged, or past a cap. What came before that point has been written."""
+
+
+def walk(folder: Path, ignored: Collection[str] = ()) -> list[Entry]:
+    """Files, folders and links, sorted by name. Devices, pipes and sockets are left out."""
+    entries: list[Entry] = []
+    unread, left_out, size = [("", str(folder))], set(ignored), 0
+    while unread:
+        prefix, path = unread.pop()
+        with os.scandir(path) as children:
+            for child in children:
+                entry = Entry(prefix + child.name, child.path, child.stat(follow_symlinks=False))
+                if entry.name in left_out or stat.S_IFMT(entry.status.st_mode) not in _TYPES:
+                    continue
+                entries.append(entry)
+                size += entry.status.st_size
+                if stat.S_ISDIR(entry.status.st_mode):
+                    unread.append((f"{entry.name}/", entry.path))
+                if len(entries) > DEFAULT_CAPS.files or size > DEFAULT_CAPS.size:
+                    raise BadInput(f"{folder} holds over {DEFAULT_CAPS}. Move the bulk elsewhere.")
+                if entry.name.count("/") >= MAX_DEPTH:
+                    raise BadInput(f"{folder} is over {MAX_DEPTH} folders deep. Flatten it.")
+    return sorted(entries)
+
+
+_TYPES = {
+    stat.S_IFREG: tarfile.REGTYPE,
+    stat.S_IFDIR: tarfile.DIRTYPE,
+    stat.S_IFLNK: tarfile.SYMTYPE,
+}
+
+
+def add_entries(tar: tarfile.TarFile, entries: list[Entry], prefix: str = "") -> None:
+    """As root's, readable by all."""
+    for entry in entries:
+        member = tarfile.TarInfo(prefix + entry.name)
+        member.type = _TYPES[stat.S_IFMT(entry.status.st_mode)]
+        member.mode, member.mtime = entry.mode, int(entry.status.st_mtime)
+        if member.issym():
+            member.linkname = os.readlink(entry.path)
+        if member.isfile():
+            member.size = entry.status.st_size
+            with open(entry.path, "rb") as content:
+                tar.addfile(member, content)
+        else:
+            tar.addfile(member)
+
+
+def read_members(
+    stream: IO[bytes], caps: Caps = DEFAULT_CAPS
+) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
+    """Each member of a .tar.zst, with its content if it is a plain file."""
+    source = _Rationed(stream)
+    size = 0
+    try:
+        with tarfile.open(fileobj=source, mode="r|") as tar:
+            for count, member in enumerate(tar, 1):
+                size += member.size
+                if count > caps.files or size > caps.size:
+                    raise Unpackable(f"it holds more than {caps}")
+                if member.size < 0 or tar.pax_headers:
+                    raise Unpackable("it has a header that Sweepyard never writes")
+                source.ration = member.size + _MAX_HEADER_BYTES
+                plain = member.isfile() and not member.issparse()
+                yield member, tar.extractfile(member) if plain else None
+                member.pax_headers = {}  # tarfile keeps every member that it has seen.
+    except (tarfile.TarError, ValueError, IndexError) as error:
+        raise Unpackable(f"it is damaged ({error})") from error
+
+
+class _Rationed(io.RawIOBase):
+    """tarfile reads a header of any declared size into memory. This gives it only so much."""
+
+    def __init__(self, compressed: IO[bytes]) -> None:
+        self._stream = zstandard.ZstdDecompressor().stream_reader(compressed, closefd=False)
+        self.ration = _MAX_HEADER_BYTES
+
+    def read(self, size: int = -1) -> bytes:
+        self.ration -= size
+        if self.ration < 0:
+            raise Unpackable("it has an overlong header")
+        try:
+            return self._stream.read(size)
+        except zstandard.ZstdError as error:
+            raise Unpackable(f"it is damaged ({error})") from error
+
+
+def unpack(
+    stream: IO[bytes],
+    target: Path,
+    *,
+    skipped: Callable[[str, str], object],
+    links: bool = False,
+    rename: Callable[[str], str] = str,
+    caps: Caps = DEFAULT_CAPS,
+) -> None:
+    """Unpacks a .tar.zst into a new folder. `skipped` is told each name left out, and why."""
+    target.mkdir()
+    folders = _Folders(target, caps)
+    deferred_links = []
+    for member, content in read_members(stream, caps):
+        parts = tuple(part for part in rename(member.name).split("/") if part not in ("", "."))
+        if ".." in parts or "\0" in member.name + member.linkname or len(parts) > MAX_DEPTH + 1:
+            skipped(member.name, "an unsafe or too deep path")
+            continue
+        try:
+            if content is not None:
+                _write(folders.place(parts), content, _mode(member.mode))
+            elif member.isdir():
+                folders.make(parts)
+            elif member.issym() and links:
+                deferred_links.append((member.linkname, folders.place(parts)))
+            else:
+                is_link = member.issym() or member.islnk()
+                skipped(member.name, f"a link to {member.linkname}" if is_link else "no plain file")
+        except OSError as error:
+            if error.errno not in _BAD_NAME:
+                raise
+            skipped(member.name, os.strerror(error.errno))
+    # Last, and in folders that are known to be real, so that nothing is written through one.
+    for destination, path in deferred_links:
+        os.symlink(destination, path)
+
+
+class _Folders:
+    """Makes each folder once. They are counted, as one member can imply a hundred of them."""
+
+    def __init__(self, root: Path, caps: Caps) -> None:
+        self._root, self._caps = root, caps
+        self._made: set[tuple[str, ...]] = {()}
+
+    def make(self, parts: tuple[str, ...]) -> None:
+        if parts in self._made:
+            return
+        if len(self._made) > self._caps.files:
+            raise Unpackable(f"it holds more than {self._caps}")
+        os.makedirs(self.place(parts), exist_ok=True)
+        self._made.add(parts)
+
+    def place(self, parts: tuple[str, ...]) -> str:
+        self.make(parts[:-1])
+        return os.path.join(self._root, *parts)
+
+
+def _write(path: str, content: IO[bytes], mode: int) -> None:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        try:
+            shutil.copyfileobj(content, file)
+        except tarfile.TarError as error:
+            raise Unpackable(f"it is damaged ({error})") from error
+
+
+def _mode(bits: int) -> int:
+    return 0o755 if bits & stat.S_IXUSR else 0o644

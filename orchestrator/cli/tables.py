@@ -1,0 +1,61 @@
+"""Tables and JSON on stdout, as every command prints them."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+import pydantic_core
+from rich.cells import cell_len
+
+from orchestrator.cli.terminal import printable
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone on stdout.")
+
+
+def print_json(value: Any) -> None:
+    """Takes models, dataclasses and plain values, nested in any way."""
+    sys.stdout.flush()
+    # In ASCII, since JSON leaves the control characters above 127 as they are.
+    text = pydantic_core.to_json(value, indent=2, inf_nan_mode="null", ensure_ascii=True)
+    click.echo(text.replace(b"\x7f", rb"\u007f"))
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, err: bool = False
+) -> None:
+    """Never wraps or cuts, so that rows can be piped. A header that starts with `>` aligns right.
+
+    None prints as `-`.
+    """
+    lines = [[header.removeprefix(">") for header in headers]]
+    lines += ([_cell(value) for value in row] for row in rows)
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def aligned(line: list[str]) -> str:
+        cells = []
+        for text, header, width in zip(line, headers, widths, strict=True):
+            padding = " " * (width - cell_len(text))
+            cells.append(padding + text if header.startswith(">") else text + padding)
+        return "  ".join(cells).rstrip()
+
+    click.echo(
+        "\n".join([click.style(aligned(lines[0]), bold=True), *map(aligned, lines[1:])]), err=err
+    )
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else " ".join(printable(str(value)).split())
