@@ -1,12 +1,13 @@
 """Settings, from the environment and the config file."""
 
 import os
-import tomllib
 from pathlib import Path
 
 import platformdirs
-from pydantic import Field
+from pydantic import Field, PositiveFloat, PositiveInt
 
+from orchestrator.errors import BadInput
+from orchestrator.formats.user_files import parse_document, read_text, validate
 from orchestrator.spec.frozen import Frozen
 from orchestrator.spec.model import Credentials, Price, Provider
 
@@ -14,35 +15,79 @@ from orchestrator.spec.model import Credentials, Price, Provider
 class SandboxSettings(Frozen):
     """A worker's ceilings, for tasks that declare none, and what its operator allows."""
 
-    cpus: float = 2
-    memory_mb: int = 4096
-    storage_mb: int = 10240
-    processes: int = 1024
-    log_mb: int = 32
-    artifacts_mb: int = 256
-    artifact_files: int = 100_000
+    cpus: PositiveFloat = 2
+    memory_mb: PositiveInt = 4096
+    storage_mb: PositiveInt = 10240
+    processes: PositiveInt = 1024
+    log_mb: PositiveInt = 32
+    artifacts_mb: PositiveInt = 256
+    artifact_files: PositiveInt = 100_000
     allow_compose: tuple[str, ...] = ()
     """Compose keys that are otherwise refused, such as `privileged`."""
 
 
-class Settings(Frozen):
-    home: Path
-    archive: str
+class Config(Frozen):
+    """What the config file may say."""
+
+    home: Path | None = None
+    archive: str | None = None
     redis_url: str | None = Field(default=None, repr=False)
     providers: dict[str, Provider] = {}
     prices: dict[str, Price] = {}
     sandbox: SandboxSettings = SandboxSettings()
 
+
+class Settings(Config):
+    home: Path
+    archive: str
+
     def credentials(self) -> Credentials:
         return Credentials(variables=dict(os.environ), providers=self.providers, prices=self.prices)
 
 
+def config_path() -> Path:
+    default = platformdirs.user_config_path("sweepyard") / "config.toml"
+    return Path(os.environ.get("SWEEPYARD_CONFIG") or default).expanduser().absolute()
+
+
 def load_settings() -> Settings:
-    default_config = platformdirs.user_config_path("sweepyard") / "config.toml"
-    config = Path(os.environ.get("SWEEPYARD_CONFIG") or default_config)
-    values = tomllib.loads(config.read_text("utf-8-sig")) if config.exists() else {}
-    for name in ("home", "archive", "redis_url"):
-        if value := os.environ.get(f"SWEEPYARD_{name.upper()}"):
-            values[name] = value
-    home = Path(values.get("home") or platformdirs.user_data_path("sweepyard")).expanduser()
-    return Settings(**{"archive": str(home / "archive"), **values, "home": home.absolute()})
+    """A variable wins over the file. A relative path in the file starts at the file's folder."""
+    path = config_path()
+    config = Config.model_construct()
+    if os.environ.get("SWEEPYARD_CONFIG") or path.exists():
+        config = validate(Config, parse_document(read_text(path), "toml", str(path)), str(path))
+
+    def setting(name: str) -> tuple[str, Path]:
+        if value := os.environ.get(f"SWEEPYARD_{name.upper()}", "").strip():
+            return value, Path()
+        return str(getattr(config, name) or ""), path.parent
+
+    home = _folder(*setting("home")) or str(platformdirs.user_data_path("sweepyard"))
+    chosen = {
+        "home": Path(home),
+        "archive": _archive(*setting("archive")) or str(Path(home, "archive")),
+        "redis_url": _redis_url(setting("redis_url")[0]),
+    }
+    return Settings.model_construct(**dict(config) | chosen)
+
+
+def _folder(written: str, base: Path) -> str:
+    return written and os.path.abspath(base / os.path.expanduser(written))
+
+
+def _archive(written: str, base: Path) -> str:
+    scheme, is_url, rest = written.partition("://")
+    if not is_url or scheme.lower() == "file":
+        return _folder(rest if is_url else written, base)
+    if scheme.lower() != "s3" or not rest.strip("/"):
+        raise BadInput(
+            "SWEEPYARD_ARCHIVE must be a folder or s3://bucket/prefix. "
+            "The address of an S3 server goes in AWS_ENDPOINT_URL."
+        )
+    return f"s3://{rest}"
+
+
+def _redis_url(written: str) -> str | None:
+    if written and not written.startswith(("redis://", "rediss://", "unix://")):
+        raise BadInput("SWEEPYARD_REDIS_URL must start with redis://, rediss:// or unix://.")
+    return written or None

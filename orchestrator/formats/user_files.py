@@ -1,7 +1,7 @@
 """Sweepyard's own YAML and TOML files, read as people really write them.
 
 The model's annotations guide the reading: keys and choices match in any letter case, one value
-stands for a list of one, a plain string stands for `{use: ...}`, and an empty value for the default.
+stands for a list of one, a plain string for `{use: ...}`, and an empty value for the default.
 """
 
 import json
@@ -153,4 +153,5 @@ def _explain(error: Any) -> str:
 
 
 def _dotted(at: _Place) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in at)[1:]
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in at if part != "[key]")
+    return "".join(parts).removeprefix(".")
