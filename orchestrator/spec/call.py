@@ -42,3 +42,9 @@ class Call(Frozen):
     error: str | None = None
     dropped: tuple[str, ...] = ()
     """What translation or the network policy left out of the request."""
+    retries: tuple[str, ...] = ()
+    """The provider's faults that the proxy waited out before this reply."""
+    provider_fault: bool = False
+    """Whether `error` was the provider's doing."""
+    departure: str | None = None
+    """In a replay: where this request differs from the recorded one."""

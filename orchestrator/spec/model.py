@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, NonNegativeFloat
 
 from orchestrator.spec.frozen import Frozen
 
@@ -34,16 +34,19 @@ class Model(Frozen):
 class Provider(Frozen):
     api: Api = "openai-chat"
     base_url: str
+    """As the dialect's own SDK takes it: with `/v1` for OpenAI's, without for the others."""
     key_env: str | None = None
+    key_header: str | None = None
+    """A header that takes the bare key, such as Azure's `api-key`, in place of the dialect's."""
 
 
 class Price(Frozen):
     """Dollars for a million tokens."""
 
-    input: float
-    output: float
-    cached_input: float | None = None
-    cache_write: float | None = None
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached_input: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
 
 
 class Credentials(Frozen):

@@ -1,0 +1,114 @@
+"""An attempt's calls, stored so that a history which is sent again and again is kept once.
+
+The file is zstd over JSON Lines, a line a call. A request is cut into pieces: the value of each
+key, or each item where that value is a list. A line holds the pieces that no earlier line had,
+under `pieces`, and they are numbered in order of appearance. Its `layout` gives each key of the
+request as one piece's number, or as a list of [first, past-the-last] runs of numbers.
+"""
+
+import hashlib
+import io
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import orjson
+import zstandard
+
+from orchestrator.spec.call import Call
+
+_REMEMBERED_PIECES = 50_000
+_LARGEST_WINDOW_LOG = 26
+
+
+class CallLogWriter:
+    """The file is readable after each `write`, and is made by the first."""
+
+    def __init__(self, path: Path, scrub: Callable[[bytes], bytes] = bytes) -> None:
+        self._path = path
+        self._scrub = scrub
+        self._numbers: dict[bytes, int] = {}
+        self._pieces = 0
+        self.size = 0
+        """Before compression."""
+
+    def write(self, *calls: Call) -> None:
+        lines = self._scrub(b"".join(map(self._line, calls)))
+        self.size += len(lines)
+        with self._path.open("ab") as file:
+            file.write(zstandard.compress(lines, level=1))
+
+    def close(self) -> None:
+        """Compresses the file again as a whole, which finds what different lines share."""
+        if not self.size:
+            return
+        window_log = min(max(self.size.bit_length(), 10), _LARGEST_WINDOW_LOG)
+        settings = zstandard.ZstdCompressionParameters.from_level(
+            3, source_size=self.size, window_log=window_log, enable_ldm=True
+        )
+        compressor = zstandard.ZstdCompressor(compression_params=settings)
+        draft = self._path.with_name(f".{self._path.name}")
+        with self._path.open("rb") as old, compressor.stream_writer(draft.open("wb")) as new:
+            shutil.copyfileobj(_decompressed(old), new)
+        draft.replace(self._path)
+
+    def _line(self, call: Call) -> bytes:
+        if len(self._numbers) > _REMEMBERED_PIECES:
+            self._numbers.clear()
+        line = call.model_dump(mode="json", exclude={"request", "response"}, exclude_defaults=True)
+        line["response"] = call.response
+        if isinstance(call.request, dict):
+            new = line["pieces"] = []
+            line["layout"] = {
+                key: _runs(self._number(item, new) for item in value)
+                if isinstance(value, list)
+                else self._number(value, new)
+                for key, value in call.request.items()
+            }
+        else:
+            line["request"] = call.request
+        return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+
+    def _number(self, piece: Any, new: list[orjson.Fragment]) -> int:
+        text = orjson.dumps(piece)
+        number = self._numbers.setdefault(hashlib.sha256(text).digest(), self._pieces)
+        if number == self._pieces:
+            new.append(orjson.Fragment(text))
+            self._pieces += 1
+        return number
+
+
+def read_calls(stream: BinaryIO) -> Iterator[Call]:
+    """In the order in which they ended. Calls share their equal pieces, so do not change them."""
+    pieces: list[Any] = []
+    for text in _decompressed(stream):
+        if not text.endswith(b"\n"):  # Still being written, or its worker was killed.
+            return
+        line = orjson.loads(text)
+        if "layout" in line:
+            pieces += line.pop("pieces")
+            line["request"] = {
+                key: pieces[place]
+                if isinstance(place, int)
+                else [piece for first, end in place for piece in pieces[first:end]]
+                for key, place in line.pop("layout").items()
+            }
+        yield Call.model_validate(line)
+
+
+def _decompressed(stream: BinaryIO) -> BinaryIO:
+    frames = zstandard.ZstdDecompressor().stream_reader(
+        stream, read_across_frames=True, closefd=False
+    )
+    return io.BufferedReader(frames)  # type: ignore[type-var]
+
+
+def _runs(numbers: Iterable[int]) -> list[list[int]]:
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number:
+            runs[-1][1] += 1
+        else:
+            runs.append([number, number + 1])
+    return runs

@@ -1,0 +1,132 @@
+"""The providers that need no configuring, and what it takes to call each one."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.spec.model import Api, Credentials, Model, Provider
+
+MOCK_MODELS = ("solver", "idle", "judge")
+
+
+class _Builtin(NamedTuple):
+    api: Api
+    base_url: str
+    key_variables: tuple[str, ...]
+    url_variables: tuple[str, ...] = ()
+
+
+_BUILTIN = {
+    "openai": _Builtin(
+        "openai-responses",
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    ),
+    "anthropic": _Builtin(
+        "anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), ("ANTHROPIC_BASE_URL",)
+    ),
+    "gemini": _Builtin(
+        "gemini",
+        "https://generativelanguage.googleapis.com",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        ("GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"),
+    ),
+    "bedrock": _Builtin(
+        "bedrock",
+        "https://bedrock-runtime.{region}.amazonaws.com",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+        ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME",),
+    ),
+    "openrouter": _Builtin("openai-chat", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
+    "deepseek": _Builtin("openai-chat", "https://api.deepseek.com/v1", ("DEEPSEEK_API_KEY",)),
+    "groq": _Builtin("openai-chat", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
+    "xai": _Builtin("openai-chat", "https://api.x.ai/v1", ("XAI_API_KEY",)),
+}
+_REGION_VARIABLES = ("AWS_REGION", "AWS_DEFAULT_REGION")
+_AWS_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE")
+
+
+def check_model(model: Model, providers: Mapping[str, Provider]) -> None:
+    """Refuses a name that no worker could serve. Every harness's dialect reaches every provider."""
+    known = ["mock", *_BUILTIN, *providers]
+    if not model.name:
+        raise BadInput(f"Model {model.use!r} needs a provider, as in openai/gpt-5 or mock/solver.")
+    if model.provider not in known:
+        raise BadInput(
+            f"Unknown provider {model.provider!r} in {model.use!r}."
+            f"{did_you_mean(model.provider, known)} The known ones are {', '.join(known)}; "
+            f"declare another under [providers.{model.provider}] in the config file."
+        )
+    if model.is_mock and model.name not in MOCK_MODELS:
+        mocks = [f"mock/{name}" for name in MOCK_MODELS]
+        raise BadInput(
+            f"Unknown model {model.use!r}.{did_you_mean(model.use, mocks)} "
+            f"The mock models are {', '.join(mocks)}."
+        )
+
+
+def resolve_provider(name: str, credentials: Credentials) -> Provider:
+    """Raises BadInput, naming the variable to set, if these credentials cannot call it."""
+    provider = credentials.providers.get(name) or _from_variables(name, credentials.variables)
+    if urlsplit(provider.base_url).scheme not in ("http", "https"):
+        raise BadInput(f"The base URL of provider {name!r} must start with http:// or https://.")
+    key = provider_key(provider, credentials)
+    if provider.key_env and not key:
+        raise BadInput(f"Provider {name!r} needs a key. Set {provider.key_env}.")
+    if not (key.isascii() and key.isprintable()):
+        raise BadInput(f"{provider.key_env} holds a character that no key has. Copy it again.")
+    if provider.api == "bedrock" and not key and not aws_region(credentials.variables):
+        raise BadInput(f"Provider {name!r} needs a region. Set AWS_REGION.")
+    return provider
+
+
+def provider_key(provider: Provider, credentials: Credentials) -> str:
+    return credentials.variables.get(provider.key_env or "", "").strip()
+
+
+def aws_region(variables: Mapping[str, str]) -> str | None:
+    return variables.get(_first_set(_REGION_VARIABLES, variables) or "")
+
+
+def usable_providers(credentials: Credentials) -> set[str]:
+    """The names that a worker with these credentials advertises."""
+    usable = {"mock"}
+    for name in (*_BUILTIN, *credentials.providers):
+        try:
+            resolve_provider(name, credentials)
+        except BadInput:
+            continue
+        usable.add(name)
+    return usable
+
+
+def provider_variables(providers: Mapping[str, Provider]) -> set[str]:
+    """Every variable that a call to any provider may read."""
+    names = {provider.key_env for provider in providers.values() if provider.key_env}
+    for builtin in _BUILTIN.values():
+        names.update(builtin.key_variables, builtin.url_variables)
+    return names.union(_REGION_VARIABLES, _AWS_VARIABLES)
+
+
+def _from_variables(name: str, variables: Mapping[str, str]) -> Provider:
+    if name not in _BUILTIN:
+        raise BadInput(f"Provider {name!r} is not declared. Add [providers.{name}] to the config.")
+    api, base_url, key_variables, url_variables = _BUILTIN[name]
+    key_env = _first_set(key_variables, variables)
+    if api != "bedrock":  # Bedrock can do without a key: it signs with the AWS chain.
+        key_env = key_env or key_variables[0]
+    if url_variable := _first_set(url_variables, variables):
+        base_url = variables[url_variable].strip()
+        # Chat is the one dialect that every stand-in for OpenAI speaks.
+        api = "openai-chat" if api == "openai-responses" else api
+    elif api == "bedrock":
+        if not (region := aws_region(variables)):
+            raise BadInput("Provider 'bedrock' needs a region. Set AWS_REGION.")
+        base_url = base_url.format(region=region)
+    return Provider(api=api, base_url=base_url, key_env=key_env)
+
+
+def _first_set(names: tuple[str, ...], variables: Mapping[str, str]) -> str | None:
+    return next((name for name in names if variables.get(name, "").strip()), None)

@@ -1,0 +1,29 @@
+"""What one attempt's token buys."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestrator.spec.call import Call
+from orchestrator.spec.model import Credentials, Model
+from orchestrator.spec.plan import Limits
+from orchestrator.spec.task import NetworkMode
+from worker.assignment import Meter
+from worker.secrets import Scrubber
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grant:
+    model: Model | None
+    credentials: Credentials
+    meter: Meter
+    calls_path: Path
+    judge: Model | None = None
+    limits: Limits = field(default_factory=Limits)
+    network: NetworkMode = "public"
+    solution: Callable[[], Awaitable[str | None]] | None = None
+    """A shell command that performs the reference solution. mock/solver asks once a round."""
+    replay: Sequence[Call] | None = None
+    """Recorded calls, which answer in place of any provider."""
+    scrubber: Scrubber | None = None
+    """For a caller that knows more secrets than the credentials hold."""
