@@ -32,6 +32,10 @@ class ImageSource(Frozen):
     context: str | None = None
     context_digest: str | None = None
     """Of the context's files, so that tasks with equal folders share one build."""
+    dockerfile: str = "Dockerfile"
+    """Relative to the context."""
+    args: dict[str, str] = {}
+    target: str | None = None
     build_timeout: float = 600
 
 
@@ -64,6 +68,8 @@ class Environment(Frozen):
     image: ImageSource = ImageSource()
     compose: str | None = None
     """A compose file, whose `main` service is the sandbox."""
+    compose_variables: tuple[str, ...] = ()
+    """The variables that it reads and has no value for."""
     workdir: str | None = None
     env: dict[str, str] = {}
     """Here and in every other `env`, a whole value `${VAR}` or `${VAR:-default}` is a template."""
@@ -160,4 +166,4 @@ class Task(Frozen):
     reward_strategy: Literal["mean", "final"] = "mean"
     companion: Companion | None = None
     ignored: tuple[str, ...] = ()
-    """Files of the folder that are left out when it is packed."""
+    """Files and folders that are left out when the task is packed."""
