@@ -9,22 +9,24 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 from orchestrator.spec.frozen import Frozen
 from orchestrator.spec.model import HarnessApi
 
+_RELEASE = re.compile(r"@?\w[\w./,\[\]-]*(==|@)(?P<version>\d[\w.+!-]*)")
 
-def _under_home(path: str) -> str:
+
+def _relative(path: str) -> str:
     parsed = PurePosixPath(path.removeprefix("~/"))
     if parsed.is_absolute() or ".." in parsed.parts or not parsed.parts:
-        raise ValueError(f"{path!r} must be a path under the harness's home, like .tool/config")
+        raise ValueError(f"{path!r} must be a relative path with no `..`, like .tool/config.")
     return str(parsed)
 
 
-def _variable(name: str) -> str:
+def _variable_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError(f"{name!r} cannot name a variable: use letters, digits and _")
+        raise ValueError("Give a variable's name alone, of letters, digits and underscores.")
     return name
 
 
-HomePath = Annotated[str, AfterValidator(_under_home)]
-Variable = Annotated[str, AfterValidator(_variable)]
+RelativePath = Annotated[str, AfterValidator(_relative)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
 Table = dict[str, JsonValue]
 Transport = Literal["stdio", "sse", "streamable-http"]
 
@@ -40,6 +42,7 @@ class Source(Frozen):
 
     git: str | None = None
     ref: str | None = None
+    subdir: RelativePath | None = None
     commit: str | None = None
     package: str | None = None
     """A pinned release on the runtime's registry: PyPI, npm, or conda-forge for `shell`."""
@@ -49,17 +52,33 @@ class Source(Frozen):
     sha256: str | dict[str, str] | None = None
     """Of the download, or of each architecture's."""
     folder_digest: str | None = None
-    """Of a folder packed into the archive."""
+    """Of the code, packed into the archive: a folder, or a clone that workers cannot make."""
 
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:
-        if sum(map(bool, (self.git, self.package, self.url, self.folder_digest))) > 1:
-            raise ValueError("give only one of git, package and url")
-        if (self.ref or self.commit) and not self.git:
-            raise ValueError("ref needs git, the repository's address")
-        if self.sha256 and not self.url:
-            raise ValueError("sha256 needs url, the file to download")
+        if sum(map(bool, (self.git, self.package, self.url))) > 1:
+            raise ValueError("Give only one of git, package and url.")
+        if (self.ref or self.commit or self.subdir) and not self.git:
+            raise ValueError("ref and subdir need git, the repository's address.")
+        if (self.sha256 or self.version) and not self.url:
+            raise ValueError("sha256 and version need url, the file to download.")
+        if self.url and not self.url.startswith(("https://", "http://", "file://")):
+            raise ValueError("url must start with https://, http:// or file://.")
+        if self.package and not _RELEASE.fullmatch(self.package):
+            raise ValueError(
+                f"{self.package!r} is not one exact release. Write name==1.2.0, or name@1.2.0 on npm."
+            )
         return self
+
+    @property
+    def release(self) -> str | None:
+        return _RELEASE.sub(r"\g<version>", self.package) if self.package else self.version
+
+    @property
+    def pin(self) -> str | None:
+        """What a result names as the harness's version."""
+        checksum = self.sha256 if isinstance(self.sha256, str) else None
+        return self.commit or self.release or self.folder_digest or checksum or self.url
 
 
 class Recipe(Frozen):
@@ -74,18 +93,19 @@ class Recipe(Frozen):
     build: str | None = None
     fork_build: str | None = None
     """Installs a clone, where a fork stands in for the published release. Runs before `build`."""
+    fork_packages: tuple[str, ...] = ()
     build_packages: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     """From conda-forge, kept in the bundle."""
     memory_mb: int = Field(default=300, ge=0)
     source: Source = Source()
-    env: dict[Variable, str] = {}
-    files: dict[HomePath, str | Table] = {}
+    env: dict[VariableName, str] = {}
+    files: dict[RelativePath, str | Table] = {}
     """Written under the home before each round. A table becomes JSON, or TOML if so named."""
     mcp: bool | dict[Transport, Table] = False
     """How its configuration spells a server of each transport; true for the usual spelling."""
-    skills: HomePath | None = None
-    """Where it looks for skills."""
+    skills: RelativePath | None = None
+    """Where, under the home, it looks for skills."""
     resumes: bool = True
     """Whether a later round continues the conversation."""
     shell_tool: bool = True
@@ -107,9 +127,9 @@ class Recipe(Frozen):
 class HarnessOptions(Frozen):
     system_prompt: str | None = None
     """Added to the harness's own."""
-    env: dict[Variable, str] = {}
+    env: dict[VariableName, str] = {}
     args: tuple[str, ...] = ()
-    files: dict[HomePath, str] = {}
+    files: dict[RelativePath, str] = {}
     """Text by path, under the harness's home."""
 
 
@@ -117,6 +137,8 @@ class Harness(Frozen):
     """One entry of a sweep, with its source pinned."""
 
     label: str
+    use: str = ""
+    """What the user typed after `-a`, less any credentials."""
     builtin: Literal["oracle", "nop"] | None = None
     recipe: Recipe | None = None
     options: HarnessOptions = HarnessOptions()

@@ -1,1 +1,1 @@
-"""Harnesses, built once and mounted read-only."""
+"""Harnesses, built once into volumes that any task's image can mount."""

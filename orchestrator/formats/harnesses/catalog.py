@@ -1,0 +1,18 @@
+"""The recipes that ship with Sweepyard, in images/harnesses."""
+
+from pathlib import Path
+
+from orchestrator.bundled import IMAGES
+from orchestrator.formats.user_files import read_user_file
+from orchestrator.spec.harness import Recipe
+
+RECIPE_FILE = "harness.toml"
+
+
+def catalog_folders() -> dict[str, Path]:
+    recipes = sorted((IMAGES / "harnesses").glob(f"*/{RECIPE_FILE}"))
+    return {recipe.parent.name: recipe.parent for recipe in recipes}
+
+
+def catalog() -> list[Recipe]:
+    return [read_user_file(folder / RECIPE_FILE, Recipe) for folder in catalog_folders().values()]
