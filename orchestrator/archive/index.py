@@ -50,21 +50,25 @@ class Index:
         """Whether these hold every result. Any later append breaks the seal, with no locking."""
         return len(segments) == 1 and segments[0].startswith(self._prefix + _SEALED)
 
-    def lines(self, segment: str) -> bytes:
-        return zstandard.decompress(self._store.read(segment))
-
-    def read(self) -> tuple[list[str], dict[str, Row]]:
-        """The segments, and the last word that they have on each trial."""
+    def contents(self) -> tuple[list[str], list[bytes]]:
+        """The segments, and the JSON Lines of each."""
         while True:
             segments = self.segments()
             try:
-                contents = in_parallel(self._store, self.lines, segments)
+                return segments, in_parallel(self._store, self._lines, segments)
             except FileNotFoundError:
                 continue  # A compactor has just merged it into another.
-            rows = (Row.parse(line) for lines in contents for line in lines.splitlines())
-            ranked = sorted(rows, key=lambda row: (row.scored, row.attempts))
-            return segments, {row.trial: row for row in ranked}
+
+    def read(self) -> tuple[list[str], dict[str, Row]]:
+        """The segments, and the last word that they have on each trial."""
+        segments, contents = self.contents()
+        rows = (Row.parse(line) for lines in contents for line in lines.splitlines())
+        ranked = sorted(rows, key=lambda row: (row.scored, row.attempts))
+        return segments, {row.trial: row for row in ranked}
 
     def replace(self, segments: list[str], rows: Iterable[Row], *, sealed: bool = False) -> None:
         self.append(rows, sealed=sealed)
         in_parallel(self._store, self._store.delete, segments)
+
+    def _lines(self, segment: str) -> bytes:
+        return zstandard.decompress(self._store.read(segment))

@@ -130,6 +130,12 @@ class Archive:
         segments, rows = self._rows(plan, trust_seal=False)
         Index(self.store, plan.name).replace(segments, rows.values(), sealed=True)
 
+    def sealed_as(self, sweep: str) -> str | None:
+        """A token that stays the same for as long as a sealed sweep does. None if not sealed."""
+        index = Index(self.store, sweep)
+        segments = index.segments()
+        return segments[0] if index.is_sealed(segments) else None
+
     def _rows(self, plan: Plan, *, trust_seal: bool) -> tuple[list[str], dict[str, Row]]:
         index = Index(self.store, plan.name)
         segments, rows = index.read()
