@@ -38,7 +38,7 @@ class Thread:
     number: int
     """From 1, in order of the first call."""
     kind: Literal["main", "subagent", "side", "judge"] = "main"
-    """There is a further `main` each time the harness starts afresh. `side` is for titles and such."""
+    """Each fresh start of the harness is another `main`. `side` is for titles and the like."""
     exchanges: list[Exchange] = field(default_factory=list)
     started_by: tuple[int, ToolCall] | None = None
     """For a sub-agent: the `seq` of the call that asked for it, and the tool call in its reply."""
