@@ -1,0 +1,86 @@
+"""Finds the tasks below a folder, and tells each one's format from its files."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.errors import BadInput
+from orchestrator.formats.harbor import loader as harbor
+from orchestrator.formats.task_folder import TaskFolder, list_folder
+from orchestrator.spec.task import Task
+
+
+class _Format(NamedTuple):
+    load: Callable[[TaskFolder], Task]
+    opaque: tuple[str, ...] = ()
+    """Where a link may point anywhere, since only a container will follow it."""
+
+
+# By the file that marks a task's folder.
+FORMATS = {
+    "task.toml": _Format(harbor.load_task, opaque=("environment/",)),
+}
+
+
+class LoadedTask(NamedTuple):
+    task: Task
+    folder: Path
+
+
+class Malformed(NamedTuple):
+    folder: Path
+    problem: str
+
+
+def task_folders(root: Path, *, follow_links: bool) -> Iterator[Path]:
+    """In order of name. A link is followed only to a task itself, and a task holds no other."""
+    unread = [str(root)]
+    while unread:
+        path = unread.pop()
+        if _format_of(path):
+            yield Path(path)
+            continue
+        try:
+            entries = sorted(os.scandir(path), key=lambda entry: entry.name, reverse=True)
+        except OSError as error:
+            raise BadInput(f"Cannot look for tasks in {path}: {error.strerror}.") from error
+        unread += (
+            entry.path
+            for entry in entries
+            if not entry.name.startswith((".", "__MACOSX"))
+            and (entry.is_dir(follow_symlinks=False) or (follow_links and _format_of(entry.path)))
+        )
+
+
+def read_tasks(folders: Iterable[Path]) -> Iterator[LoadedTask | Malformed]:
+    first_with_name: dict[str, Path] = {}
+    for folder in folders:
+        try:
+            task = _read_task(folder)
+        except BadInput as error:
+            yield Malformed(folder, str(error))
+            continue
+        first = first_with_name.setdefault(task.name, folder)
+        if first is folder:
+            yield LoadedTask(task, folder)
+        else:
+            problem = f"{folder} and {first} are both named {task.name!r}."
+            yield Malformed(folder, f"{problem} Rename one, or make them two sets.")
+
+
+def _read_task(folder: Path) -> Task:
+    known = _format_of(str(folder))
+    if known is None:
+        raise BadInput(f"{folder} is not a task: it has no {' or '.join(FORMATS)}.")
+    try:
+        return known.load(list_folder(folder, known.opaque))
+    except OSError as error:
+        raise BadInput(f"Cannot read {error.filename or folder}: {error.strerror}.") from error
+
+
+def _format_of(folder: str) -> _Format | None:
+    for marker, known in FORMATS.items():
+        if os.path.isfile(f"{folder}/{marker}"):
+            return known
+    return None

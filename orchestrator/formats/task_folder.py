@@ -1,0 +1,72 @@
+"""A task's folder. Tasks come from strangers, so nothing in one may lead to a file outside it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.archive.trees import DEFAULT_CAPS, MAX_DEPTH
+from orchestrator.errors import BadInput
+
+
+@dataclass(frozen=True)
+class TaskFolder:
+    """Listed once, since a big set has too many files to ask the disk about one by one."""
+
+    path: Path
+    files: set[str]
+    folders: set[str]
+    """Like `files`, relative and with forward slashes. A link counts as what it leads to."""
+
+
+def inside(root: Path, path: str | Path) -> Path:
+    """`path`, which starts at `root`, with its links resolved. It must not leave `root`."""
+    real_root, real = os.path.realpath(root), os.path.realpath(root / path)
+    if not Path(real).is_relative_to(real_root):
+        raise BadInput(f"{path} leads outside {root}. Put a copy of it inside.")
+    return root / os.path.relpath(real, real_root)
+
+
+def list_folder(root: Path, opaque: tuple[str, ...] = ()) -> TaskFolder:
+    """Refuses a link that leads out, unless its path starts with one of `opaque`.
+
+    Those are where links only ever go into a container as links.
+    """
+    folder = TaskFolder(root, set(), set())
+    unread = [("", False)]
+    while unread:
+        prefix, through_link = unread.pop()
+        with os.scandir(f"{root}/{prefix}") as entries:
+            for entry in entries:
+                name, is_link = prefix + entry.name, entry.is_symlink()
+                if is_link and name.startswith(opaque):
+                    folder.files.add(name)
+                    continue
+                if is_link:
+                    _check_link(root, root / name, through_link)
+                if entry.is_file():
+                    folder.files.add(name)
+                elif entry.is_dir() and name != ".git":
+                    folder.folders.add(name)
+                    unread.append((f"{name}/", through_link or is_link))
+        if len(folder.files) + len(folder.folders) > DEFAULT_CAPS.files:
+            raise BadInput(f"{root} holds over {DEFAULT_CAPS}. Move the bulk elsewhere.")
+        if prefix.count("/") > MAX_DEPTH:
+            raise BadInput(f"{root} is over {MAX_DEPTH} folders deep. Flatten it.")
+    return folder
+
+
+def _check_link(root: Path, link: Path, through_link: bool) -> None:
+    real_root, target = os.path.realpath(root), os.readlink(link)
+    start = os.path.relpath(os.path.realpath(link.parent), real_root)
+    # An absolute link, or one that leaves and comes back, would lead elsewhere on a worker.
+    leaves = os.path.normpath(os.path.join(start, target)).split("/")[0] in ("", "..")
+    if leaves or not Path(os.path.realpath(link)).is_relative_to(real_root):
+        raise BadInput(
+            f"{link} is a link to {target}, which is not a relative path inside the task. "
+            "Replace it with a copy."
+        )
+    if through_link and link.is_dir():
+        raise BadInput(
+            f"{link} links to a folder from within a linked folder, which can go on without end. "
+            "Replace it with a copy."
+        )
