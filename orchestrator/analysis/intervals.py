@@ -97,11 +97,10 @@ def holm(p: Floats, family: int) -> Floats:
     return corrected.clip(max=1)
 
 
-def tasks_to_detect(effect: Floats, variance: Floats, family: int) -> Floats:
+def tasks_to_detect(effect: float, variance: float, family: int) -> int:
     """How many tasks find a true difference of `effect` four times in five."""
     z = ndtri(1 - ALPHA / family / 2) + ndtri(_POWER)
-    needed: Floats = np.ceil(z**2 * variance / effect**2)
-    return needed
+    return int(np.ceil(z**2 * variance / effect**2))
 
 
 def _allow_for_unseen(

@@ -1,0 +1,87 @@
+"""Pairs of entries, compared on the tasks that both have."""
+
+from itertools import combinations
+from math import comb
+from typing import Literal
+
+import numpy as np
+
+from orchestrator.analysis import intervals
+from orchestrator.analysis.intervals import ALPHA, Samples
+from orchestrator.analysis.task_scores import Entry, TaskScores
+from orchestrator.analysis.wording import counted, points
+from orchestrator.spec.frozen import Frozen
+
+ALL_PAIRS_UP_TO = 24
+"""With more entries, only the pairs with the leader are listed, corrected as if all were."""
+
+_SMALLEST_EFFECT = 0.03
+
+
+class Comparison(Frozen):
+    taskset: str
+    a: Entry
+    b: Entry
+    difference: float
+    """a less b, where a ranks higher."""
+    ci95: tuple[float, float]
+    tasks: int
+    p: float
+    p_corrected: float
+    better: Literal["a", "b"] | None
+    summary: str
+
+
+def compare_entries(scores: TaskScores, taskset: str) -> list[Comparison]:
+    """In the leaderboard's order. A pair with no task in common is left out."""
+    overall = Samples.of(scores.means)
+    ranked = [row for row in np.argsort(-overall.mean, kind="stable") if overall.size[row]]
+    if len(ranked) < 2:
+        return []
+    family = comb(len(ranked), 2)
+    if len(ranked) <= ALL_PAIRS_UP_TO:
+        first, second = np.array(list(combinations(ranked, 2))).T
+    else:
+        first, second = np.full(len(ranked) - 1, ranked[0]), np.array(ranked[1:])
+    paired = Samples.of(scores.means[first] - scores.means[second])
+    low, high = intervals.difference_interval(paired, scores.scale)
+    p = intervals.p_values(paired, scores.scale)
+    corrected = intervals.holm(p, family)
+
+    comparisons = []
+    for at in np.flatnonzero(paired.size):
+        a, b = scores.entries[first[at]], scores.entries[second[at]]
+        difference, tasks = float(paired.mean[at]), int(paired.size[at])
+        better: Literal["a", "b"] | None = None
+        if corrected[at] < ALPHA:
+            better, winner = ("a", a) if difference > 0 else ("b", b)
+            summary = f"{winner.label} is better by {points(abs(difference))}"
+        else:
+            effect = max(abs(difference), _SMALLEST_EFFECT * scores.scale.span)
+            # Tasks that all agree give no variance to go by; assume rewards of 0 and 1.
+            variance = paired.variance[at] or effect * scores.scale.span
+            more = intervals.tasks_to_detect(effect, variance, family) - tasks
+            by_chance = f" among {family:,} comparisons" if p[at] < ALPHA else ""
+            summary = f"no clear difference{by_chance}; {_what_would_tell(more, effect)}"
+        comparisons.append(
+            Comparison(
+                taskset=taskset,
+                a=a,
+                b=b,
+                difference=difference,
+                ci95=(low[at], high[at]),
+                tasks=tasks,
+                p=p[at],
+                p_corrected=corrected[at],
+                better=better,
+                summary=summary,
+            )
+        )
+    return comparisons
+
+
+def _what_would_tell(more_tasks: int, effect: float) -> str:
+    if more_tasks <= 0:
+        return f"these tasks would have detected {points(effect)}"
+    rounded = int(float(f"{more_tasks:.2g}"))
+    return f"about {counted(rounded, 'more task')} would detect {points(effect)}"

@@ -1,0 +1,54 @@
+"""What makes trials unfit to be averaged or compared, in words for the reader."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from orchestrator.analysis.task_scores import REWARD, TASK
+from orchestrator.spec.plan import Plan
+
+MOCK_WARNING = "Mock models are in these results. They test the set-up and say nothing of ability."
+
+_CONDITIONS = {
+    "task_digest": "task's content",
+    "image_digest": "image",
+    "limits": "set of limits",
+    "judge": "judge",
+    "network": "network policy",
+}
+
+
+def differing_conditions(trials: pl.DataFrame, task: Sequence[str] = TASK) -> Iterator[str]:
+    """Among the scored trials of one task."""
+    scored = trials.select(*task, REWARD, *_CONDITIONS).filter(pl.col(REWARD).is_not_null())
+    variants = scored.with_columns(pl.col("limits").hash()).drop(REWARD).unique()
+    counts = variants.group_by(task).agg(pl.col(*_CONDITIONS).n_unique())
+    for column, words in _CONDITIONS.items():
+        if tasks := sorted(counts.filter(pl.col(column) > 1)["task"]):
+            which = f"{len(tasks):,} tasks, such as {tasks[0]}" if tasks[1:] else tasks[0]
+            yield f"The {words} differs between trials of {which}."
+
+
+def differing_setups(plans: Sequence[Plan]) -> Iterator[str]:
+    """Where one label stands for different things in different sweeps."""
+    setups: dict[str, set[str]] = defaultdict(set)
+    for plan in plans:
+        told = plan.conditions.model_dump_json(include={"extra_instructions", "agent_env"})
+        setups["The extra instructions and variables are"].add(told)
+        for cell in plan.cells:
+            harness = cell.harness.model_dump_json(exclude={"use"}, exclude_defaults=True)
+            setups[f"Harness {cell.harness.label} is"].add(harness)
+            if cell.model:
+                model = cell.model.model_dump_json(exclude={"max_concurrent"})
+                setups[f"Model {cell.model.label} is"].add(model)
+    for subject, variants in setups.items():
+        if len(variants) > 1:
+            yield f"{subject} not the same in every sweep."
+
+
+def shared_work(plans: Sequence[Plan]) -> Iterator[str]:
+    names = {plan.name for plan in plans}
+    for plan in plans:
+        if plan.origin and plan.origin.sweep in names:
+            yield f"{plan.name} is a {plan.origin.kind} of {plan.origin.sweep}, not new evidence."

@@ -1,0 +1,155 @@
+"""Entries ranked by their mean, with what they cost and how steady they are."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from scipy.special import gammaln
+
+from orchestrator.analysis.intervals import Floats, Samples, Scale, mean_interval
+from orchestrator.analysis.task_scores import Entry, TaskScores, unscored_by_cause
+
+Facet = Literal["category", "difficulty"]
+FACETS: tuple[Facet, ...] = ("category", "difficulty")
+_USUAL_K = (1, 2, 3, 5, 10, 20, 50, 100)
+
+
+class Estimate(Entry):
+    taskset: str
+    mean: float | None
+    ci95: tuple[float, float] | None
+    tasks: int
+    """Those with a score."""
+
+
+class Breakdown(Estimate):
+    facet: Facet
+    group: str
+
+
+class Standing(Estimate):
+    mock: bool
+    mean_unscored_as_zero: float
+    scored: int
+    unscored: int
+    unscored_by_cause: dict[str, int] = {}
+    flagged: int
+    pass_at_k: dict[int, float] = {}
+    """The chance that at least one of k repeats gets full marks."""
+    pass_all_k: dict[int, float] = {}
+    """pass^k: the chance that all of them do."""
+    disagreement: float | None = None
+    """Of the tasks with several scored repeats, the share on which their scores differ."""
+    cost_usd: float | None
+    spent_usd: float | None
+    """With earlier attempts and the judge."""
+    cost_per_trial_usd: float | None
+    tokens_per_trial: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    agent_seconds: float | None
+    """The median."""
+    frontier: bool = False
+    """Whether no other entry scores as much for less, or more for as little."""
+
+
+def standings(scores: TaskScores, taskset: str) -> list[Standing]:
+    """Best first."""
+    rows = [dict(entry) | {"taskset": taskset} for entry in scores.entries]
+    for row, estimate in zip(rows, _estimates(scores.means, scores.scale), strict=True):
+        row |= estimate
+    for figures in (*_totals(scores), *_steadiness(scores)):
+        rows[figures.pop("row")] |= figures
+    for number, causes in unscored_by_cause(scores.trials, "row").items():
+        rows[number]["unscored_by_cause"] = causes
+    priced = [
+        row
+        for row in rows
+        if row.pop("has_model") and None not in (row["mean"], row["cost_per_trial_usd"])
+    ]
+    best = -np.inf
+    for row in sorted(priced, key=lambda row: (row["cost_per_trial_usd"], -row["mean"])):
+        row["frontier"], best = row["mean"] > best, max(best, row["mean"])
+    ranked = sorted(rows, key=lambda row: np.inf if row["mean"] is None else -row["mean"])
+    return [Standing(**row) for row in ranked]
+
+
+def breakdowns(scores: TaskScores, taskset: str) -> Iterator[Breakdown]:
+    """For each facet that splits the tasks."""
+    for facet in FACETS:
+        groups = scores.tasks.group_by(pl.col(facet).fill_null("none")).agg("column").sort(facet)
+        for group, columns in groups.iter_rows() if len(groups) > 1 else ():
+            estimates = _estimates(scores.means[:, columns], scores.scale)
+            for entry, estimate in zip(scores.entries, estimates, strict=True):
+                yield Breakdown(
+                    **vars(entry), **estimate, taskset=taskset, facet=facet, group=group
+                )
+
+
+def _estimates(means: Floats, scale: Scale) -> Iterator[dict[str, Any]]:
+    samples = Samples.of(means)
+    figures = (samples.size, samples.mean, *mean_interval(samples, scale))
+    for tasks, mean, low, high in zip(*(each.tolist() for each in figures), strict=True):
+        yield {
+            "tasks": int(tasks),
+            "mean": mean if tasks else None,
+            "ci95": (low, high) if tasks else None,
+        }
+
+
+def _totals(scores: TaskScores) -> list[dict[str, Any]]:
+    def total(name: str) -> pl.Expr:
+        return pl.when(pl.col(name).null_count() == 0).then(pl.col(name).sum()).alias(name)
+
+    def when_scored(figure: pl.Expr) -> pl.Expr:
+        return pl.when(pl.col("score").is_not_null()).then(figure)
+
+    totals = scores.trials.group_by("row").agg(
+        *map(total, ("cost_usd", "spent_usd", "input_tokens", "output_tokens")),
+        mock=pl.col("mock").any(),
+        has_model=pl.col("model").is_not_null().any(),
+        mean_unscored_as_zero=pl.col("score").sum() / pl.len(),
+        scored=pl.col("score").count(),
+        unscored=pl.col("score").null_count(),
+        flagged=(pl.col("flags").list.len() > 0).sum(),
+        cost_per_trial_usd=when_scored(pl.col("cost_usd")).mean(),
+        tokens_per_trial=when_scored(pl.col("input_tokens") + pl.col("output_tokens")).mean(),
+        agent_seconds=when_scored(pl.col("agent_seconds")).median(),
+    )
+    return totals.to_dicts()
+
+
+def _steadiness(scores: TaskScores) -> Iterator[dict[str, Any]]:
+    """The unbiased estimators of pass@k and pass^k, over the tasks with at least k scores."""
+    row, scored, passed, spread = (
+        scores.by_cell[name].to_numpy().astype(float)
+        for name in ("row", "scored", "passed", "spread")
+    )
+
+    def means(values: Floats, counted: Any) -> Iterator[tuple[int, float]]:
+        rows = row[counted].astype(int)
+        sums, counts = np.bincount(rows, values[counted]), np.bincount(rows)
+        return ((each, float(sums[each] / counts[each])) for each in np.unique(rows).tolist())
+
+    found: dict[int, dict[str, Any]] = defaultdict(lambda: defaultdict(dict))
+    most = int(scored.max(initial=0))
+    for k in sorted({k for k in (*_USUAL_K, most) if 0 < k <= most}):
+        for each, chance in means(1 - _chance_of_all(scored - passed, scored, k), scored >= k):
+            found[each]["pass_at_k"][k] = round(chance, 12)
+        for each, chance in means(_chance_of_all(passed, scored, k), scored >= k):
+            found[each]["pass_all_k"][k] = round(chance, 12)
+    for each, share in means((spread > 1e-9).astype(float), scored > 1):
+        found[each]["disagreement"] = share
+    return ({"row": each, **figures} for each, figures in found.items())
+
+
+def _chance_of_all(marked: Floats, total: Floats, k: int) -> Floats:
+    """That k drawn from `total` are all among the `marked`."""
+    log_factorial = gammaln(np.arange(total.max() + 1) + 1)
+
+    def log_arrangements(n: Floats) -> Floats:
+        return log_factorial[n.astype(int)] - log_factorial[(n - k).clip(0).astype(int)]
+
+    return np.where(marked >= k, np.exp(log_arrangements(marked) - log_arrangements(total)), 0)

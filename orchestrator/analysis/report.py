@@ -1,0 +1,108 @@
+"""A report over one sweep or several."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from orchestrator.analysis import differences
+from orchestrator.analysis.comparisons import Comparison, compare_entries
+from orchestrator.analysis.leaderboard import Breakdown, Facet, Standing, breakdowns, standings
+from orchestrator.analysis.spread import Extremes, Spread, extremes, spread
+from orchestrator.analysis.task_scores import REWARD, By, TaskScores, with_score
+from orchestrator.spec.frozen import Frozen
+from orchestrator.spec.plan import Plan
+
+POOLED = "all"
+
+
+class Question(Frozen):
+    by: By = By.CELL
+    metric: str = REWARD
+    pool: bool = False
+    """Rank all task sets together."""
+    merge: bool = False
+    """Average over sweeps even where their conditions differ."""
+
+
+class Report(Frozen):
+    sweeps: list[str]
+    by: By
+    metric: str
+    warnings: list[str]
+    leaderboard: list[Standing]
+    comparisons: list[Comparison]
+    breakdowns: list[Breakdown]
+    spread: list[Spread]
+    extremes: list[Extremes]
+
+    def means_by(self, facet: Facet, taskset: str) -> dict[str, dict[str, Breakdown]]:
+        """By group, and then by the entry's label."""
+        groups: dict[str, dict[str, Breakdown]] = {}
+        for each in self.breakdowns:
+            if (each.facet, each.taskset) == (facet, taskset):
+                groups.setdefault(each.group, {})[each.label] = each
+        return groups
+
+
+def build_report(
+    trials: pl.DataFrame, plans: Sequence[Plan], question: Question | None = None
+) -> Report:
+    """`trials` holds the frames of the plans' sweeps."""
+    question = question or Question()
+    warnings, rankings = rank(trials, plans, question)
+    leaderboard = [row for name, scores in rankings.items() for row in standings(scores, name)]
+    return Report(
+        sweeps=[plan.name for plan in plans],
+        by=question.by,
+        metric=question.metric,
+        warnings=warnings,
+        leaderboard=leaderboard,
+        comparisons=[x for name, each in rankings.items() for x in compare_entries(each, name)],
+        breakdowns=[x for name, each in rankings.items() for x in breakdowns(each, name)],
+        spread=[x for name, each in rankings.items() if (x := spread(each, name))],
+        extremes=[extremes(each, name) for name, each in rankings.items()],
+    )
+
+
+def rank(
+    trials: pl.DataFrame, plans: Sequence[Plan], question: Question
+) -> tuple[list[str], dict[str, TaskScores]]:
+    """What the reader must be warned of, and the scores of each task set."""
+    warnings = [
+        *differences.differing_conditions(trials),
+        *differences.differing_setups(plans),
+        *differences.shared_work(plans),
+    ]
+    apart = len(plans) > 1 and bool(warnings) and not question.merge
+    if apart:
+        warnings.append("So each sweep is ranked apart, and differences may be due to the above.")
+    if trials["mock"].any():
+        warnings.append(differences.MOCK_WARNING)
+
+    trials = with_score(trials, question.metric)
+    trials = trials.with_columns(kept_apart=pl.when(apart).then("sweep"))
+    names = [POOLED] if question.pool else trials["taskset"].unique().sort()
+    rankings = {
+        name: TaskScores.of(trials if question.pool else trials.filter(taskset=name), question.by)
+        for name in names
+    }
+    for name, scores in rankings.items():
+        warnings += _uneven(scores, name, question.by)
+    return warnings, rankings
+
+
+def _uneven(scores: TaskScores, taskset: str, by: By) -> Iterator[str]:
+    counts = np.isfinite(scores.means).sum(axis=1)
+    scored_by_any = np.isfinite(scores.means).any(axis=0).sum()
+    if (counts[counts > 0] < scored_by_any).any():
+        yield (
+            f"In {taskset}, some entries lack a score for some tasks, so the means are over "
+            "different tasks. Comparisons use only the tasks that both sides have."
+        )
+    if by is not By.CELL:
+        other = "model" if by is By.HARNESS else "harness"
+        agents = scores.by_cell.drop_nulls("model")
+        partners = agents.group_by("row").agg(pl.col(other).unique().sort())
+        if partners[other].n_unique() > 1:
+            yield f"In {taskset}, not every {by} ran with every {other}, which may favour some."
