@@ -14,6 +14,7 @@ from orchestrator.spec.model import Model
 from orchestrator.spec.task import NetworkMode, Resources
 
 DEFAULT_TIMEOUT = 300.0
+DEFAULT_RETRIES = 3
 
 
 class Limits(Frozen):
@@ -103,7 +104,14 @@ class Plan(Frozen):
     budget_usd: float | None = None
     max_concurrent: int | None = None
     priority: int = 0
+    max_retries: int | None = None
     origin: Origin | None = None
+    sources: dict[str, str] = {}
+    """What the user typed after `-p`, by task set."""
+
+    @property
+    def max_attempts(self) -> int:
+        return 1 + (DEFAULT_RETRIES if self.max_retries is None else self.max_retries)
 
     @property
     def size(self) -> int:
@@ -117,3 +125,33 @@ class Plan(Frozen):
 
     def trials(self) -> Iterator[Trial]:
         return map(self.trial, range(self.size))
+
+    def conflict_with(self, earlier: "Plan") -> str | None:
+        """Why the earlier plan's results would not be this one's, unless this only adds trials."""
+        if self.origin != earlier.origin:
+            return "it was made from other work"
+        for name, value in earlier.conditions:
+            if getattr(self.conditions, name) != value:
+                return f"its {name.replace('_', ' ')} setting differs"
+        if self.repeats < earlier.repeats:
+            return f"it has {earlier.repeats} repeats"
+        mine = self._parts()
+        for part, content in earlier._parts().items():
+            if part not in mine:
+                return f"it also has {part}"
+            if mine[part] != content:
+                return f"{part} has changed"
+        return None
+
+    def _parts(self) -> dict[str, object]:
+        parts: dict[str, object] = {}
+        for cell in self.cells:
+            harness = f"harness {cell.harness.label!r}"
+            parts[harness] = cell.harness.model_dump(exclude={"use"})
+            if cell.model:
+                model = f"model {cell.model.label!r}"
+                parts[model] = cell.model.model_dump(exclude={"max_concurrent"})
+                parts[f"{harness} with {model}"] = None
+        return parts | {
+            f"task {task.name!r} of {task.taskset!r}": task.digest for task in self.tasks
+        }

@@ -1,0 +1,232 @@
+"""The fleet's live state, in Redis. The rules of each transition are in ledger.lua."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, cast
+
+import orjson
+import redis
+from redis.backoff import NoBackoff
+from redis.exceptions import LockError
+from redis.lock import Lock
+from redis.retry import Retry
+
+from orchestrator.scheduler.status import (
+    Advert,
+    FleetStatus,
+    Lease,
+    RunningTrial,
+    SweepStatus,
+    WorkerStatus,
+)
+from orchestrator.scheduler.tally import Tally
+from orchestrator.spec.frozen import Frozen
+
+PREFIX = "sweepyard:"
+SOCKET_TIMEOUT = 5
+
+Verdict = Literal["held", "over_budget", "cancelled", "lost", "unknown"]
+"""`unknown`: the ledger was emptied and is not yet rebuilt."""
+Ending = Literal["scored", "unscored", "failed", "returned"]
+"""The last two queue the trial again, and only `failed` uses up one of its attempts."""
+
+
+class Timing(NamedTuple):
+    """In seconds."""
+
+    beat: float = 1
+    silence: float = 5
+    """After which a worker is sent no more trials, or loses the scheduler's lock."""
+    lease: float = 15
+    calm: float = 7
+    """For workers to report in after Redis was away. Longer than a socket's timeout and a beat."""
+    backoff: float = 1
+    """Before a trial's second attempt. It triples for each one after."""
+    throttle: float = 10
+    """Between two cuts of a model's cap."""
+
+
+class View(Frozen):
+    now: float
+    sweeps: dict[str, SweepStatus]
+    load: dict[str, int]
+    heard: dict[str, float]
+    throttled: dict[str, int]
+
+
+class Survey(View):
+    """What the scheduler decides by."""
+
+    new_term: bool
+    calm: bool
+    restored: bool
+    roster: str
+    """Changes whenever an advert does."""
+    due: dict[str, list[int]]
+    """Trials that have just come back to the queue, by sweep."""
+
+
+class Start(Frozen):
+    cancelled: bool
+    queue_seconds: float
+    failures: int
+    lost: dict[str, Lease]
+    """The trial's earlier attempts whose workers were lost."""
+
+
+class Beat(Frozen):
+    verdicts: dict[str, Verdict]
+    followed: dict[str, bool]
+
+
+class Claim(Frozen):
+    verdict: Verdict
+    winner: str | None = None
+
+
+class Ledger:
+    """Blocking, and safe to share between threads. Any method may raise a RedisError."""
+
+    def __init__(self, url: str, timing: Timing = Timing()) -> None:  # noqa: B008
+        self.url, self.timing = url, timing
+        self.redis = redis.Redis.from_url(
+            url,
+            socket_timeout=SOCKET_TIMEOUT,
+            socket_connect_timeout=SOCKET_TIMEOUT,
+            max_connections=1000,
+            retry=Retry(NoBackoff(), 0),
+        )
+        self._script = self.redis.register_script(Path(__file__).with_suffix(".lua").read_bytes())
+
+    def open(self, tally: Tally, *, restoring: bool = False) -> bool:
+        """Queues a sweep's open trials. False if another plan of it still has trials running."""
+        sweep = tally.status.model_dump(exclude_none=True, exclude={"queued", "seconds_left"})
+        return bool(
+            self._do("open", tally.scored, tally.unscored, sweep=sweep, restoring=restoring)
+        )
+
+    def stop(self, name: str, state: Literal["paused", "cancelled"], reason: str | None) -> None:
+        self._do("stop", name=name, state=state, reason=reason)
+
+    def block(self, name: str, reason: str | None) -> None:
+        self._do("block", name=name, reason=reason)
+
+    def refuse(self, name: str, key: str, reason: str) -> None:
+        self._do("refuse", name=name, key=key, reason=reason)
+
+    def retire(self, name: str) -> None:
+        """Takes an ended sweep off the scheduler's list. `status` shows it for another hour."""
+        self._do("retire", name=name)
+
+    def mark_restored(self) -> None:
+        self.redis.set(PREFIX + "restored", 1)
+
+    def survey(self, worker: str) -> Survey | None:
+        """Takes or keeps the scheduler's lock, and expires leases. None if another has the lock."""
+        reply = self._do("survey", worker=worker)
+        return Survey.model_validate(reply) if reply else None
+
+    def taken(self, name: str) -> bytes:
+        return cast(bytes | None, self.redis.get(f"{PREFIX}sweep:{name}:taken")) or b""
+
+    def grant(self, worker: str, leases: Sequence[Lease]) -> list[Lease]:
+        granted = self._do("grant", worker=worker, leases=leases)
+        return [lease for lease in leases if lease.attempt in granted]
+
+    def await_change(self) -> None:
+        """Returns when the scheduler may have something to do, or after a beat."""
+        self.redis.blpop([PREFIX + "wake"], self.timing.beat)
+
+    def start(self, lease: Lease) -> Start | None:
+        """None if the lease expired on its way to the worker."""
+        reply = self._do("start", attempt=lease.attempt)
+        return Start.model_validate(reply) if reply else None
+
+    def hold(self, lease: Lease) -> Verdict:
+        return cast(Verdict, self._do("hold", lease=lease))
+
+    def beat(
+        self, advert: Advert, leases: Sequence[Lease] = (), rate_limited: Collection[str] = ()
+    ) -> Beat:
+        news = {"leases": leases, "rate_limited": list(rate_limited)}
+        reply = self._do("beat", worker=advert.name, advert=advert.model_dump_json(), **news)
+        return Beat.model_validate(reply)
+
+    def claim(self, lease: Lease, finished: str) -> Claim:
+        """Asks for the right to make an archived attempt the trial's result."""
+        return Claim.model_validate(self._do("claim", lease=lease, finished=finished))
+
+    def settle(self, lease: Lease, ending: Ending, error: str | None = None) -> Verdict:
+        return cast(Verdict, self._do("settle", lease=lease, ending=ending, error=error))
+
+    def leave(self, worker: str) -> None:
+        self._do("leave", worker=worker)
+
+    def view(self, name: str | None = None) -> View:
+        return View.model_validate(self._do("view", name=name))
+
+    def status(self, name: str | None = None) -> FleetStatus:
+        view = self.view(name)
+        leases = sorted(self.leases(), key=lambda lease: lease.granted_at)
+        workers = (
+            WorkerStatus.of(
+                advert,
+                busy=view.load.get(f"slots:{advert.name}", 0),
+                silent=view.now - view.heard.get(advert.name, 0) > self.timing.silence,
+            )
+            for advert in sorted(self.adverts(), key=lambda advert: advert.name)
+        )
+        return FleetStatus(
+            sweeps=sorted(view.sweeps.values(), key=lambda sweep: sweep.opened_at),
+            workers=tuple(workers),
+            running=[
+                RunningTrial.of(each, view.now) for each in leases if name in (None, each.sweep)
+            ],
+            throttled=view.throttled,
+        )
+
+    def adverts(self) -> list[Advert]:
+        return [_parse_advert(json) for json in self._values("workers")]
+
+    def leases(self) -> list[Lease]:
+        return [Lease.model_validate_json(json) for json in self._values("leases")]
+
+    def lock(self, key: str) -> Lock:
+        """Lapses with its holder, who must `reacquire` it within each lease's time."""
+        name = f"{PREFIX}lock:{key}"
+        return Lock(self.redis, name, timeout=self.timing.lease, thread_local=False)
+
+    @contextmanager
+    def editing(self, name: str) -> Iterator[None]:
+        """Keeps a sweep from being sealed or restored while it is being started or stopped."""
+        lock = Lock(self.redis, f"{PREFIX}editing:{name}", timeout=60, sleep=0.02)
+        lock.acquire()
+        try:
+            yield
+        finally:
+            with suppress(LockError):
+                lock.release()
+
+    @contextmanager
+    def endings(self) -> Iterator[Callable[[float], object]]:
+        """Gives a function that sleeps for so many seconds, or until a sweep ends."""
+        with self.redis.pubsub() as channel:  # type: ignore[no-untyped-call]
+            channel.subscribe(PREFIX + "ended")
+            channel.get_message(timeout=SOCKET_TIMEOUT)
+            yield lambda seconds: channel.get_message(timeout=seconds)
+
+    def _values(self, key: str) -> list[bytes]:
+        return cast(list[bytes], self.redis.hvals(PREFIX + key))
+
+    def _do(self, operation: str, *blobs: bytes, **fields: object) -> Any:
+        request = {name: value for name, value in fields.items() if value is not None}
+        request |= {"operation": operation, "timing": self.timing._asdict()}
+        json = orjson.dumps(request, default=vars)
+        return orjson.loads(self._script([PREFIX], [json, *blobs]))
+
+
+@lru_cache(maxsize=1024)
+def _parse_advert(json: bytes) -> Advert:
+    return Advert.model_validate_json(json)

@@ -1,0 +1,93 @@
+"""What a trial needs of a worker, and what it adds to the fleet's load."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from orchestrator.scheduler.status import Access, Advert
+from orchestrator.spec.model import Credentials, Model
+from orchestrator.spec.plan import Cell, Plan
+from orchestrator.spec.providers import provider_key, resolve_provider, usable_providers
+from orchestrator.spec.task import Resources
+
+
+@dataclass(frozen=True)
+class Needs:
+    models: tuple[Model, ...]
+    """Those that it calls."""
+    variables: frozenset[str]
+    resources: Resources
+    reserved_mb: int
+    architectures: frozenset[str]
+    """Empty for any."""
+
+    @classmethod
+    def of(cls, plan: Plan, cell: Cell, resources: Resources) -> Self:
+        judge, recipe = plan.conditions.judge, cell.harness.recipe
+        kind = plan.origin and plan.origin.kind
+        called = {None: (cell.model, judge), "regrade": (judge,), "replay": ()}[kind]
+        # What a task declares is reserved. A worker's default limit is only a ceiling.
+        declared = plan.conditions.memory_mb or resources.memory_mb
+        digests = recipe and recipe.source.sha256
+        return cls(
+            models=tuple(filter(None, called)),
+            variables=frozenset(plan.conditions.passed_variables),
+            resources=resources,
+            reserved_mb=declared + (recipe.memory_mb if recipe else 0) if declared else 0,
+            architectures=frozenset(digests if isinstance(digests, dict) else ()),
+        )
+
+    def missing_access(self, worker: Advert) -> str | None:
+        if worker.access is None:
+            return None
+        for model in self.models:
+            if model.provider not in worker.access.providers:
+                return f"a key for provider {model.provider!r}"
+        unset = self.variables - worker.access.variables
+        return f"the variable {min(unset)}" if unset else None
+
+    def missing_hardware(self, worker: Advert) -> str | None:
+        wanted = self.resources
+        kinds = [kind.casefold() for kind in wanted.gpu_types] or [""]
+        if sum(any(kind in gpu.casefold() for kind in kinds) for gpu in worker.gpus) < wanted.gpus:
+            return f"{wanted.gpus} GPU {' or '.join(wanted.gpu_types)}".strip()
+        if self.reserved_mb > worker.memory_mb:
+            return f"{self.reserved_mb} MB of memory"
+        if (wanted.storage_mb or 0) > worker.disk_mb:
+            return f"{wanted.storage_mb} MB of free disk"
+        if self.architectures and worker.arch not in self.architectures:
+            return f"the architecture {' or '.join(sorted(self.architectures))}"
+        return None
+
+    def missing(self, worker: Advert) -> str | None:
+        return self.missing_access(worker) or self.missing_hardware(worker)
+
+    def refusal(self, worker: Advert, refused: Mapping[str, str]) -> str | None:
+        """What a provider said when it refused one of this worker's keys."""
+        reasons = (refused.get(refusal_key(model, worker.access)) for model in self.models)
+        return next(filter(None, reasons), None)
+
+    def load(self, worker: str) -> dict[str, int]:
+        load = {
+            f"slots:{worker}": 1,
+            f"memory:{worker}": self.reserved_mb,
+            f"gpus:{worker}": self.resources.gpus,
+            **{f"model:{model.use}": 1 for model in self.models},
+        }
+        return {counter: amount for counter, amount in load.items() if amount}
+
+
+def access_of(credentials: Credentials) -> Access:
+    def tag(provider: str) -> str:
+        key = provider != "mock" and provider_key(
+            resolve_provider(provider, credentials), credentials
+        )
+        return hashlib.sha256(key.encode()).hexdigest()[:3] if key else ""
+
+    providers = {name: tag(name) for name in usable_providers(credentials)}
+    return Access(providers=providers, variables=frozenset(credentials.variables))
+
+
+def refusal_key(model: Model, access: Access | None) -> str:
+    return f"{model.use} {access.providers.get(model.provider, '') if access else ''}".strip()

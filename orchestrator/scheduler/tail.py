@@ -1,0 +1,43 @@
+"""A running attempt's files, copied through Redis for as long as somebody follows them."""
+
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from redis import Redis
+
+from orchestrator.archive import layout
+from orchestrator.scheduler.ledger import PREFIX
+
+_FILES = (layout.CALLS, layout.HARNESS_LOG)
+_KEPT_SECONDS = 30
+_MAX_BYTES = 16 << 20
+
+
+class Tail(NamedTuple):
+    attempt: str
+    phase: str
+    files: dict[str, bytes]
+    """The first 16 MB of `calls.zst` and `harness.log`. They fill a second after the first look."""
+
+
+def read_tail(redis: Redis, attempt: str) -> dict[str, bytes]:
+    redis.set(f"{PREFIX}followed:{attempt}", 1, ex=_KEPT_SECONDS)
+    contents = cast(list[bytes | None], redis.mget([_key(attempt, name) for name in _FILES]))
+    return {name: content or b"" for name, content in zip(_FILES, contents, strict=True)}
+
+
+def write_tail(redis: Redis, attempt: str, folder: Path) -> None:
+    for name in _FILES:
+        key = _key(attempt, name)
+        sent = cast(int, redis.strlen(key))
+        try:
+            with (folder / name).open("rb") as file:
+                file.seek(sent)
+                more = file.read(_MAX_BYTES - sent)
+        except FileNotFoundError:
+            continue
+        redis.pipeline().append(key, more).expire(key, _KEPT_SECONDS).execute()
+
+
+def _key(attempt: str, name: str) -> str:
+    return f"{PREFIX}tail:{attempt}:{name}"
