@@ -63,3 +63,4 @@ uname -m > $bundle/architecture
 
 chmod -R a+rX $bundle
 tar --create --sort=name --mtime=@0 --directory $bundle . | openssl dgst -sha256 -r > /tmp/digest
+install -m 644 /tmp/digest $bundle/digest

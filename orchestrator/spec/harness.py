@@ -66,7 +66,7 @@ class Source(Frozen):
             raise ValueError("url must start with https://, http:// or file://.")
         if self.package and not _RELEASE.fullmatch(self.package):
             raise ValueError(
-                f"{self.package!r} is not one exact release. Write name==1.2.0, or name@1.2.0 on npm."
+                f"{self.package!r} is not an exact release. Write name==1.2, or name@1.2.0 on npm."
             )
         return self
 
@@ -91,6 +91,8 @@ class Recipe(Frozen):
     api: HarnessApi
     run: str = Field(min_length=1, max_length=50_000)
     build: str | None = None
+    install: str | None = None
+    """Installs the release: the download, or $SWEEPYARD_PACKAGE if not in the usual way."""
     fork_build: str | None = None
     """Installs a clone, where a fork stands in for the published release. Runs before `build`."""
     fork_packages: tuple[str, ...] = ()
@@ -109,6 +111,8 @@ class Recipe(Frozen):
     resumes: bool = True
     """Whether a later round continues the conversation."""
     shell_tool: bool = True
+    always_calls_model: bool = False
+    """If so, an exit before any call means that it could not start, whatever the status."""
     untried: bool = False
 
     @property

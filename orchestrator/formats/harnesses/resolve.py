@@ -51,7 +51,7 @@ def _find(use: str, base: Path, store: Store | None) -> tuple[Recipe, str]:
     name, at, variant = use.partition("@")
     known = catalog_folders()
     if home := known.get(name.lower()):
-        recipe = _read(home / RECIPE_FILE, name)
+        recipe = _read(home / RECIPE_FILE, name).model_copy(update={"always_calls_model": True})
         if at:
             return _varied(recipe, variant, base, store)
         return _pinned(recipe, home, store), ""

@@ -1,0 +1,45 @@
+"""All that decides a bundle's content, and nothing that only decides how it is run."""
+
+from functools import cache
+from typing import Self
+
+from orchestrator.archive.packs import folder_digest
+from orchestrator.formats.harnesses.runtimes import RUNTIMES, load_runtime
+from orchestrator.spec.frozen import Frozen
+from orchestrator.spec.harness import Recipe, Source
+
+
+class BuildInputs(Frozen):
+    source: Source
+    architecture: str
+    packages: tuple[str, ...]
+    build_packages: tuple[str, ...]
+    commands: tuple[str, ...]
+    script_digest: str
+
+    @classmethod
+    def of(cls, recipe: Recipe, architecture: str) -> Self:
+        runtime, package = load_runtime(recipe.runtime), recipe.source.package
+        packages = [*runtime.packages, *recipe.packages]
+        if runtime.interpreter:
+            packages.append(f"{runtime.interpreter}={recipe.runtime_version or runtime.version}")
+        install = recipe.install if recipe.source.url else None
+        if package and not (install := recipe.install or runtime.install):
+            packages.append(package)
+        return cls(
+            source=recipe.source.model_copy(update={"ref": None}),
+            architecture=architecture,
+            packages=packages,
+            build_packages=(*runtime.build_packages, *recipe.build_packages),
+            commands=filter(None, (install, recipe.build, runtime.finish)),
+            script_digest=_script_digest(),
+        )
+
+    @property
+    def key(self) -> str:
+        return self.fingerprint()[:32]
+
+
+@cache
+def _script_digest() -> str:
+    return folder_digest(RUNTIMES, [path.name for path in RUNTIMES.glob("*.toml")])

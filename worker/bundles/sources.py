@@ -1,0 +1,52 @@
+"""A harness's code, brought to the worker. None of it runs here. Everything here blocks."""
+
+import hashlib
+import posixpath
+import shutil
+from contextlib import ExitStack
+from http.client import HTTPException
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import urlopen
+
+from orchestrator.archive.packs import fetch_folder
+from orchestrator.archive.store import Store
+from orchestrator.errors import BadInput
+from orchestrator.formats.harnesses.pinning import cloned
+from orchestrator.spec.harness import Source
+from orchestrator.spec.outcome import Fault, Outcome
+
+
+def fetch_code(source: Source, store: Store, scratch: Path, kept: ExitStack) -> Path | None:
+    """The folder or the clone, which lasts as long as `kept`. None for a published release."""
+    if source.folder_digest:
+        return fetch_folder(store, source.folder_digest, scratch)
+    try:
+        return kept.enter_context(cloned(source)) if source.git else None
+    except BadInput as error:
+        message = f"The worker cannot clone the harness with its own git credentials. {error}"
+        raise Fault(Outcome.SETUP_ERROR, message, transient=True) from error
+
+
+def download(source: Source, architecture: str, folder: Path) -> None:
+    assert source.url
+    url = source.url.replace("{version}", source.version or "").replace("{arch}", architecture)
+    expected = source.sha256
+    if isinstance(expected, dict) and not (expected := expected.get(architecture)):
+        raise Fault(Outcome.SETUP_ERROR, f"The recipe's sha256 has no entry for {architecture}.")
+    folder.mkdir()
+    with (folder / (posixpath.basename(urlsplit(url).path) or "download")).open("w+b") as file:
+        try:
+            with urlopen(url, timeout=60) as response:
+                shutil.copyfileobj(response, file)
+        except (OSError, HTTPException) as error:
+            refused = isinstance(error, HTTPError) and error.code < 500 and error.code != 429
+            message = f"Cannot download {url}: {error}"
+            raise Fault(Outcome.SETUP_ERROR, message, transient=not refused) from error
+        file.seek(0)
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    if expected and found != expected.lower():
+        raise Fault(
+            Outcome.SETUP_ERROR, f"{url} has the sha256 {found}, and the recipe says {expected}."
+        )
