@@ -62,7 +62,10 @@ call, whose only key is the tool's name and whose value holds the parameters. Tw
 tool named `book_table` would be:
 
 ```json
-[{{"book_table": {{"city": "Oslo", "guests": 2}}}}, {{"book_table": {{"city": "Bergen", "guests": 4}}}}]
+[
+  {{"book_table": {{"city": "Oslo", "guests": 2}}}},
+  {{"book_table": {{"city": "Bergen", "guests": 4}}}}
+]
 ```
 """
 

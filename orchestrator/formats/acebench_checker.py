@@ -41,10 +41,8 @@ def score(answer: Any, key: dict[str, Any]) -> dict[str, int]:
         if Counter(name for name, _ in expected) == names
     ]
     return {
-        "reward": int(any(_pair_off(given, each, key["schemas"]) for each in alternatives)),
-        "published_rules": int(
-            any(_published(given, each, key["schemas"]) for each in alternatives)
-        ),
+        name: int(any(rules(given, expected, key["schemas"]) for expected in alternatives))
+        for name, rules in (("reward", _pair_off), ("published_rules", _published))
     }
 
 
@@ -84,16 +82,19 @@ def _right(given: Any, expected: Any, schema: Any) -> bool:
     if isinstance(expected, dict):
         return isinstance(given, dict) and _right_object(given, expected, schema)
     if isinstance(expected, list):
-        return (
-            isinstance(given, list)
-            and len(given) == len(expected)
-            and all(_right(given[n], item, schema.get("items")) for n, item in enumerate(expected))
-        )
+        return isinstance(given, list) and _right_list(given, expected, schema.get("items"))
     if isinstance(expected, str):
         return isinstance(given, str) and _right_text(_fold(given), _fold(expected), schema)
     if isinstance(expected, bool):
         return _unquote_boolean(given) is expected
     return not isinstance(given, bool) and bool(given == expected)
+
+
+def _right_list(given: list[Any], expected: list[Any], schema: Any) -> bool:
+    return len(given) == len(expected) and all(
+        _fold(item) == _fold(wanted) if isinstance(wanted, str) else _right(item, wanted, schema)
+        for item, wanted in zip(given, expected, strict=True)
+    )
 
 
 def _right_object(given: dict[str, Any], expected: dict[str, Any], schema: Schema) -> bool:
