@@ -1,11 +1,14 @@
 """The files of one archived attempt. Any of them is absent when it would be empty."""
 
 import io
+import json
+import re
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from tarfile import TarError
 from typing import BinaryIO, NamedTuple
 
@@ -13,12 +16,12 @@ import zstandard
 
 from orchestrator.archive import layout
 from orchestrator.archive.call_log import read_calls
-from orchestrator.archive.store import Store
-from orchestrator.archive.trees import Unpackable, read_members
-from orchestrator.errors import BadInput
+from orchestrator.archive.store import Store, Unreadable
+from orchestrator.archive.trees import Caps, Unpackable, read_members, unpack
 from orchestrator.spec.call import Call
 from orchestrator.spec.result import Result
 
+CALL_LOG_ERRORS = (zstandard.ZstdError, ValueError, LookupError, TypeError, AttributeError)
 _BLOCK = 2**16
 
 
@@ -44,7 +47,7 @@ class AttemptFiles:
         if self.attempt is None:
             return None
         try:
-            return self.store.open(layout.attempt(self.sweep, self.trial, self.attempt) + name)
+            return self.store.open(self._key(name))
         except FileNotFoundError:
             return None
 
@@ -53,8 +56,8 @@ class AttemptFiles:
         with self.open(layout.CALLS) or io.BytesIO() as stream:
             try:
                 return sorted(read_calls(stream), key=lambda call: call.seq)
-            except (zstandard.ZstdError, ValueError, LookupError, TypeError) as error:
-                raise BadInput(f"The calls of trial {self.trial} are damaged: {error}") from error
+            except CALL_LOG_ERRORS as error:
+                raise Unreadable(self.store, self._key(layout.CALLS), error) from error
 
     def log(self, name: str, tail: int = 2**18) -> str:
         """The last `tail` bytes of layout.HARNESS_LOG or GRADER_LOG."""
@@ -78,6 +81,44 @@ class AttemptFiles:
                 if content and artifact_path(member.name) == path:
                     return content.read(limit)
         return None
+
+    def copy(self, name: str, target: Path, caps: Caps) -> list[str]:
+        """Returns a warning if the copy is cut short."""
+        with self.open(name) or io.BytesIO() as stream, target.open("wb") as file:
+            while file.tell() < caps.size and (block := stream.read(_BLOCK)):
+                file.write(block)
+            return [f"{name} is cut at {caps.size // 2**20:,} MiB."] if stream.read(1) else []
+
+    def unpack_artifacts(self, target: Path, caps: Caps) -> list[str]:
+        """Into a new folder. What is left out is listed in a file beside it, and warned of."""
+        if not (stream := self.open(layout.ARTIFACTS)):
+            target.mkdir()
+            return []
+        warnings, listing = [], target.with_name("artifacts-left-out.jsonl")
+        with stream, listing.open("w") as lines:
+
+            def skipped(name: str, reason: str) -> None:
+                print(
+                    json.dumps({"path": artifact_path(name)[:500], "reason": reason[:500]}),
+                    file=lines,
+                )
+
+            try:
+                unpack(stream, target, skipped=skipped, rename=_harmless_path, caps=caps)
+            except Unpackable as error:
+                warnings.append(f"its artifacts are incomplete, as {error}.")
+        if listing.stat().st_size:
+            return [*warnings, f"some artifacts are left out. See {listing.name}."]
+        listing.unlink()
+        return warnings
+
+    def _key(self, name: str) -> str:
+        return layout.attempt(self.sweep, self.trial, self.attempt or "") + name
+
+
+def _harmless_path(member: str) -> str:
+    """A repository's config can name commands, which a shell's prompt would run on `cd`."""
+    return re.sub(r"(?i)(?<![^/])(\.git)(?![^/])", r"_\1", artifact_path(member))
 
 
 def artifact_path(member: str) -> str:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from orchestrator.archive.store import ArchiveUnavailable
+from orchestrator.archive.store import LARGEST_READ, ArchiveUnavailable, Unreadable
 
 
 class FolderStore:
@@ -20,6 +20,8 @@ class FolderStore:
 
     def read(self, key: str) -> bytes:
         with self.open(key) as file:
+            if os.fstat(file.fileno()).st_size > LARGEST_READ:
+                raise Unreadable(self, key, "it is too large")
             return file.read()
 
     def open(self, key: str) -> BinaryIO:

@@ -39,10 +39,9 @@ def sweep_frame(archive: Archive, plan: Plan, *, indexed_only: bool = False) -> 
 
     `indexed_only` never reads a trial's own files, and so lags a running sweep by some seconds.
     """
-    index = Index(archive.store, plan.name)
-    segments, contents = index.contents()
-    frame = _parse(b"".join(contents))
-    if not index.is_sealed(segments):
+    snapshot = Index(archive.store, plan.name).read()
+    frame = _parse(snapshot.lines)
+    if not snapshot.sealed:
         if not indexed_only:
             scored = frame.filter(pl.col("reward").is_not_null())["trial"]
             frame = pl.concat([frame, _of(archive.unindexed(plan, set(scored)))])

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import orjson
 import zstandard
@@ -12,26 +13,53 @@ from orchestrator.archive.store import Store, in_parallel
 from orchestrator.spec.result import Result
 
 _SEALED = "sealed"
+_LARGEST_SEGMENT = 4 * 2**30
+_RELISTINGS = 5
 
 
-@dataclass(frozen=True)
-class Row:
-    """A result's JSON, with as much of it parsed as merging needs."""
+class Row(NamedTuple):
+    """A result's JSON, with as much of it parsed as merging and counting need."""
 
     json: bytes
     trial: str
+    outcome: str
     scored: bool
     attempts: int
+    spent_usd: float | None
 
     @classmethod
-    def parse(cls, json: bytes) -> "Row":
+    def parse(cls, json: bytes) -> Self:
         fields = orjson.loads(json)
-        return cls(json, fields["trial"], fields["reward"] is not None, fields["attempts"])
+        scored = fields["reward"] is not None
+        return cls(
+            json,
+            fields["trial"],
+            fields["outcome"],
+            scored,
+            fields["attempts"],
+            fields["spent_usd"],
+        )
 
     @classmethod
-    def of(cls, result: Result) -> "Row":
-        json = result.model_dump_json().encode()
-        return cls(json, result.trial, result.reward is not None, result.attempts)
+    def of(cls, result: Result) -> Self:
+        return cls.parse(result.model_dump_json().encode())
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    segments: list[str]
+    lines: bytes
+    sealed: bool
+
+    def rows(self) -> dict[str, Row]:
+        """The last word on each trial."""
+        rows = map(Row.parse, self.lines.splitlines())
+        return {row.trial: row for row in sorted(rows, key=lambda row: (row.scored, row.attempts))}
+
+
+def is_sealed(segments: list[str]) -> bool:
+    """Whether these hold every result. Any later append breaks the seal, with no locking."""
+    return len(segments) == 1 and segments[0].rpartition("/")[2].startswith(_SEALED)
 
 
 class Index:
@@ -41,34 +69,30 @@ class Index:
     def append(self, rows: Iterable[Row], *, sealed: bool = False) -> None:
         name = f"{_SEALED if sealed else 'part'}-{uuid.uuid4().hex}.jsonl.zst"
         lines = b"".join(row.json + b"\n" for row in rows)
-        self._store.write(self._prefix + name, zstandard.compress(lines))
+        compressor = zstandard.ZstdCompressor(write_checksum=True)
+        self._store.write(self._prefix + name, compressor.compress(lines))
 
     def segments(self) -> list[str]:
         return list(self._store.keys(self._prefix))
 
-    def is_sealed(self, segments: list[str]) -> bool:
-        """Whether these hold every result. Any later append breaks the seal, with no locking."""
-        return len(segments) == 1 and segments[0].startswith(self._prefix + _SEALED)
-
-    def contents(self) -> tuple[list[str], list[bytes]]:
-        """The segments, and the JSON Lines of each."""
-        while True:
+    def read(self) -> Snapshot:
+        """A segment that cannot be read is left out, and the snapshot is then not sealed."""
+        for _ in range(_RELISTINGS):  # A compactor may merge a segment away after it is listed.
             segments = self.segments()
-            try:
-                return segments, in_parallel(self._store, self._lines, segments)
-            except FileNotFoundError:
-                continue  # A compactor has just merged it into another.
+            contents = in_parallel(self._store, self._lines, segments)
+            if None not in contents:
+                break
+        sealed = is_sealed(segments) and None not in contents
+        return Snapshot(segments, b"".join(filter(None, contents)), sealed)
 
-    def read(self) -> tuple[list[str], dict[str, Row]]:
-        """The segments, and the last word that they have on each trial."""
-        segments, contents = self.contents()
-        rows = (Row.parse(line) for lines in contents for line in lines.splitlines())
-        ranked = sorted(rows, key=lambda row: (row.scored, row.attempts))
-        return segments, {row.trial: row for row in ranked}
-
-    def replace(self, segments: list[str], rows: Iterable[Row], *, sealed: bool = False) -> None:
+    def replace(self, old: Snapshot, rows: Iterable[Row], *, sealed: bool = False) -> None:
         self.append(rows, sealed=sealed)
-        in_parallel(self._store, self._store.delete, segments)
+        in_parallel(self._store, self._store.delete, old.segments)
 
-    def _lines(self, segment: str) -> bytes:
-        return zstandard.decompress(self._store.read(segment))
+    def _lines(self, segment: str) -> bytes | None:
+        try:
+            data = self._store.read(segment)
+            fits = zstandard.frame_content_size(data) <= _LARGEST_SEGMENT
+            return zstandard.decompress(data) if fits else None
+        except (FileNotFoundError, zstandard.ZstdError):
+            return None

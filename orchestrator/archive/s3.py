@@ -12,7 +12,12 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from botocore.response import StreamingBody
 
-from orchestrator.archive.store import PARALLEL_REQUESTS, ArchiveUnavailable
+from orchestrator.archive.store import (
+    LARGEST_READ,
+    PARALLEL_REQUESTS,
+    ArchiveUnavailable,
+    Unreadable,
+)
 
 if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef
@@ -43,7 +48,11 @@ class S3Store:
 
     def read(self, key: str) -> bytes:
         with self._request(key):
-            return self._client.get_object(**self._object(key))["Body"].read()
+            found = self._client.get_object(**self._object(key))
+            with found["Body"]:
+                if found["ContentLength"] > LARGEST_READ:
+                    raise Unreadable(self, key, "it is too large")
+                return found["Body"].read()
 
     def open(self, key: str) -> BinaryIO:
         with self._request(key):

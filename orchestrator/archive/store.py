@@ -5,7 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, Protocol, TypeVar
 
+from orchestrator.errors import BadInput
+
 PARALLEL_REQUESTS = 32
+LARGEST_READ = 2**30
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -15,6 +18,16 @@ class ArchiveUnavailable(Exception):
     """The store cannot be reached or refuses us. The message names the cause and the fix."""
 
 
+class Unreadable(BadInput):
+    """A file is there, but makes no sense. Trying again will not help."""
+
+    def __init__(self, store: "Store", key: str, cause: object) -> None:
+        super().__init__(
+            f"Cannot read {store.address}/{key}: {cause}. "
+            "It is damaged, or a newer Sweepyard wrote it and this one needs an upgrade."
+        )
+
+
 class Store(Protocol):
     """Blocking, and safe to share between threads. A missing key raises FileNotFoundError."""
 
@@ -22,7 +35,8 @@ class Store(Protocol):
     parallelism: int
     """How many requests are worth making at once."""
 
-    def read(self, key: str) -> bytes: ...
+    def read(self, key: str) -> bytes:
+        """Refuses more than LARGEST_READ."""
 
     def open(self, key: str) -> BinaryIO: ...
 

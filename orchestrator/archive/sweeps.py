@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 from pydantic import ValidationError
 
 from orchestrator.archive import layout
-from orchestrator.archive.index import Index, Row
-from orchestrator.archive.store import Store, in_parallel, open_store
+from orchestrator.archive.index import Index, Row, Snapshot, is_sealed
+from orchestrator.archive.store import Store, Unreadable, in_parallel, open_store
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.spec.frozen import Frozen
 from orchestrator.spec.plan import Plan, Trial
@@ -39,7 +39,12 @@ class Archive:
         return list(self.store.folders(layout.SWEEPS))
 
     def find_plan(self, sweep: str) -> Plan | None:
-        return self._read(Plan, layout.plan(sweep)) if layout.NAME.fullmatch(sweep) else None
+        plan = self._read(Plan, layout.plan(sweep)) if layout.NAME.fullmatch(sweep) else None
+        if plan and plan.name != sweep:
+            raise BadInput(
+                f"The archive's folder {sweep!r} holds the sweep {plan.name!r}. Use that name."
+            )
+        return plan
 
     def plan(self, sweep: str) -> Plan:
         if plan := self.find_plan(sweep):
@@ -103,16 +108,21 @@ class Archive:
         unscored = [each for each in self.attempts(sweep, trial.id) if each.reward is None]
         return Result.of(sweep, trial, unscored)
 
-    def results(self, plan: Plan) -> list[Result]:
+    def results(self, plan: Plan, *, pending: bool = True) -> list[Result]:
         """One for every trial, in the plan's order."""
         started = self.started(plan)
-        return [started.get(each.id) or Result.of(plan.name, each) for each in plan.trials()]
+        trials = (trial for trial in plan.trials() if pending or trial.id in started)
+        return [started.get(trial.id) or Result.of(plan.name, trial) for trial in trials]
 
     def started(self, plan: Plan) -> dict[str, Result]:
         """The results of the trials that have had an attempt, by trial id."""
-        _, rows = self._rows(plan, trust_seal=True)
-        where = layout.index(plan.name)
+        where, rows = layout.index(plan.name), self.rows(plan)
         return {trial: self._parse(Result, row.json, where) for trial, row in rows.items()}
+
+    def rows(self, plan: Plan) -> dict[str, Row]:
+        """As `started`, in less detail and much less time."""
+        snapshot = Index(self.store, plan.name).read()
+        return snapshot.rows() if snapshot.sealed else self._completed(plan, snapshot)
 
     def add_to_index(self, sweep: str, results: Iterable[Result]) -> None:
         """One small write. Losing it only makes readers fetch those results one by one."""
@@ -122,27 +132,24 @@ class Archive:
         """Merges the index's segments if there are many. Safe beside readers and writers."""
         index = Index(self.store, sweep)
         if len(index.segments()) >= _MERGE_FROM_SEGMENTS:
-            segments, rows = index.read()
-            index.replace(segments, rows.values())
+            snapshot = index.read()
+            index.replace(snapshot, snapshot.rows().values())
 
     def seal(self, plan: Plan) -> None:
         """For when no trial is running: completes the index, so that readers need nothing else."""
-        segments, rows = self._rows(plan, trust_seal=False)
-        Index(self.store, plan.name).replace(segments, rows.values(), sealed=True)
+        index = Index(self.store, plan.name)
+        snapshot = index.read()
+        index.replace(snapshot, self._completed(plan, snapshot).values(), sealed=True)
 
     def sealed_as(self, sweep: str) -> str | None:
         """A token that stays the same for as long as a sealed sweep does. None if not sealed."""
-        index = Index(self.store, sweep)
-        segments = index.segments()
-        return segments[0] if index.is_sealed(segments) else None
+        segments = Index(self.store, sweep).segments()
+        return segments[0] if is_sealed(segments) else None
 
-    def _rows(self, plan: Plan, *, trust_seal: bool) -> tuple[list[str], dict[str, Row]]:
-        index = Index(self.store, plan.name)
-        segments, rows = index.read()
-        if not (trust_seal and index.is_sealed(segments)):
-            scored = {trial for trial, row in rows.items() if row.scored}
-            rows |= {result.trial: Row.of(result) for result in self.unindexed(plan, scored)}
-        return segments, rows
+    def _completed(self, plan: Plan, snapshot: Snapshot) -> dict[str, Row]:
+        rows = snapshot.rows()
+        scored = {trial for trial, row in rows.items() if row.scored}
+        return rows | {result.trial: Row.of(result) for result in self.unindexed(plan, scored)}
 
     def unindexed(self, plan: Plan, scored: set[str]) -> list[Result]:
         """The results of started trials other than `scored`, read from the trials' own files."""
@@ -169,8 +176,5 @@ class Archive:
             return model.model_validate_json(data)
         except ValidationError as error:
             first = error.errors()[0]
-            raise BadInput(
-                f"Cannot read {self.store.address}/{key}: "
-                f"{'.'.join(map(str, first['loc'])) or 'its JSON'}: {first['msg']}. "
-                "It is damaged, or a newer Sweepyard wrote it: upgrade to read it."
-            ) from error
+            cause = f"{'.'.join(map(str, first['loc'])) or 'its JSON'}: {first['msg']}"
+            raise Unreadable(self.store, key, cause) from error

@@ -32,6 +32,14 @@ class Exchange:
     rewritten: bool = False
     """The harness changed or dropped some of what came before, as compaction does."""
 
+    @property
+    def failure(self) -> str | None:
+        """Why there is no reply, or only the start of one."""
+        call = self.call
+        if self.reply:
+            return call.error
+        return call.error or f"Status {call.status}: {as_text(call.response)[:1000]}"
+
 
 @dataclass(eq=False)
 class Thread:
@@ -53,9 +61,7 @@ class Thread:
         ]
 
 
-class Conversation:
-    """Takes calls one at a time, so that a running attempt can be followed."""
-
+class _Threader:
     def __init__(self) -> None:
         self.threads: list[Thread] = []
         self._reader = Reader()
@@ -63,8 +69,7 @@ class Conversation:
         self._by_response: dict[str, tuple[Thread, Exchange]] = {}
         self._with_tools: deque[Thread] = deque(maxlen=_CANDIDATES)
 
-    def add(self, call: Call) -> Thread:
-        """Returns the thread that the call is now the last exchange of."""
+    def add(self, call: Call) -> None:
         system, history = self._reader.request(call)
         history = self._stored_history(call) + history
         fits = (_fit(thread, system, history) for thread in self._candidates(call, history))
@@ -79,7 +84,6 @@ class Conversation:
                 self._by_key[message.key].append(thread)
         if response_id := _field(call.response, "id"):
             self._by_response[response_id] = thread, exchange
-        return thread
 
     def _stored_history(self, call: Call) -> list[Message]:
         """What the Responses API kept on the provider's side."""
@@ -109,12 +113,12 @@ class Conversation:
 
 def threads_of(calls: Iterable[Call]) -> list[Thread]:
     """Leaves out token counts, model lists and the like."""
-    conversation = Conversation()
+    threader = _Threader()
     for call in sorted(calls, key=lambda call: call.seq):
         if not call.auxiliary:
-            conversation.add(call)
-    _mark_side_calls([thread for thread in conversation.threads if thread.kind == "main"])
-    return conversation.threads
+            threader.add(call)
+    _mark_side_calls([thread for thread in threader.threads if thread.kind == "main"])
+    return threader.threads
 
 
 def in_order(threads: Iterable[Thread]) -> list[tuple[Thread, Exchange]]:
@@ -139,7 +143,7 @@ def _fit(thread: Thread, system: list[Message], history: list[Message]) -> _Fit 
     answers_it = answered >= 0 and history[answered].key in replies
     if shared == len(last.history) and (same_system or answered >= 0):
         echoed = shared < len(history) and history[shared].role == "assistant"
-        answered_before = bool(last.reply and last.reply.parts and not last.call.error)
+        answered_before = bool(last.reply and last.reply.parts and not last.failure)
         new_from = shared + (echoed and last.reply is not None)
         rewritten = not same_system or (answered_before and not echoed)
     elif answers_it:

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
@@ -141,7 +142,7 @@ class Tool:
         return cls(as_text(name), as_text(fields.get("description")), parameters)
 
 
-def plain(content: tuple[Content, ...] | list[Content]) -> str:
+def plain(content: Iterable[Content]) -> str:
     """With a short note in the place of whatever is not text."""
     return "\n".join(part.text if isinstance(part, Text) else str(part) for part in content)
 

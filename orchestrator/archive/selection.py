@@ -1,0 +1,71 @@
+"""Picking some of a sweep's trials."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.spec.plan import Plan, Trial
+
+_CHOICES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Harnesses, models and tasks are globs. An empty field lets everything through."""
+
+    harnesses: Sequence[str] = ()
+    models: Sequence[str] = ()
+    tasks: Sequence[str] = ()
+    outcomes: Sequence[str] = ()
+    min_reward: float | None = None
+    exclude_flagged: bool = False
+
+    def check(self, plans: Sequence[Plan]) -> None:
+        """A glob that matches nothing is a slip, and would look like an empty sweep."""
+        cells = [cell for plan in plans for cell in plan.cells]
+        for kind, globs, names in (
+            ("harness", self.harnesses, {cell.harness.label for cell in cells}),
+            ("model", self.models, {cell.model_label or "" for cell in cells}),
+            ("task", self.tasks, {task.name for plan in plans for task in plan.tasks}),
+        ):
+            for glob in globs:
+                if not any(answers_to(name, [glob]) for name in names):
+                    raise BadInput(f"No {kind} matches {glob!r}.{did_you_mean(glob, names)}")
+
+    def wants(self, result: Mapping[str, Any]) -> bool:
+        """Takes the fields of a Result, or a row of a frame."""
+        named = ((self.harnesses, "harness"), (self.models, "model"), (self.tasks, "task"))
+        reward, least = result["reward"], self.min_reward
+        return (
+            all(answers_to(result[field] or "", globs) for globs, field in named if globs)
+            and (not self.outcomes or result["outcome"] in self.outcomes)
+            and (least is None or (reward is not None and reward >= least))
+            and not (self.exclude_flagged and result["flags"])
+        )
+
+
+def answers_to(name: str, globs: Iterable[str]) -> bool:
+    """`org/name` also answers to `name`."""
+    forms = (name, name.rpartition("/")[2])
+    return any(form == glob or fnmatchcase(form, glob) for glob in globs for form in forms)
+
+
+def find_trial(plan: Plan, wanted: str) -> Trial:
+    """By its id, its task's name, or any part of its id that no other trial's has."""
+    partly = []
+    for trial in plan.trials():
+        if trial.id == wanted:
+            return trial
+        if wanted in trial.id or wanted == trial.task.name:
+            partly.append(trial)
+    found = [trial for trial in partly if trial.task.name == wanted] or partly
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        hint = did_you_mean(wanted, {task.name for task in plan.tasks})
+        listing = f"`sweepyard results {plan.name}` lists them."
+        raise BadInput(f"Sweep {plan.name!r} has no trial {wanted!r}.{hint} {listing}")
+    choices = "".join(f"\n  {trial.id}" for trial in found[:_CHOICES_SHOWN])
+    raise BadInput(f"{len(found)} trials match {wanted!r}. Name one, such as:{choices}")

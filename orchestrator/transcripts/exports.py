@@ -1,0 +1,159 @@
+"""What each of `pull`'s formats writes for a trial, and for the whole."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from orchestrator.archive import layout
+from orchestrator.archive.files import AttemptFiles
+from orchestrator.archive.sweeps import Archive
+from orchestrator.archive.trees import Caps
+from orchestrator.spec.plan import Plan
+from orchestrator.spec.result import Result
+from orchestrator.transcripts import atif, harbor_job, training
+from orchestrator.transcripts.conversation import threads_of
+
+RESULT = "result.json"
+
+Picked = list[tuple[Plan, list[Result]]]
+
+
+@dataclass
+class Export:
+    archive: Archive
+    root: Path
+    caps: Caps
+    several_sweeps: bool
+
+    proof = RESULT
+    """A file that a trial's folder has only once this format is in it."""
+
+    def wants(self, result: Result) -> bool:
+        return True
+
+    def folder(self, result: Result) -> Path:
+        """Sweeps of the same tasks have the same trial ids."""
+        return self.root / (
+            f"{result.sweep}__{result.trial}" if self.several_sweeps else result.trial
+        )
+
+    def result(self, plan: Plan, result: Result) -> Any:
+        """The content of result.json."""
+        return result.model_dump(mode="json")
+
+    def write(self, plan: Plan, result: Result, folder: Path) -> list[str]:
+        """Fills an empty folder, and returns a warning for each thing left out."""
+        raise NotImplementedError
+
+    def finish(self, picked: Picked) -> list[str]:
+        return []
+
+    def _files(self, result: Result) -> AttemptFiles:
+        return AttemptFiles.of(self.archive.store, result)
+
+
+class Raw(Export):
+    proof = "calls.jsonl"
+
+    def write(self, plan: Plan, result: Result, folder: Path) -> list[str]:
+        files = self._files(result)
+        warnings = self._attempt(files, folder)
+        others = self.archive.attempts(result.sweep, result.trial) if result.attempts > 1 else []
+        for other in others:
+            if other.id != result.attempt and layout.NAME.fullmatch(other.id):
+                (place := folder / "other-attempts" / other.id).mkdir(parents=True, exist_ok=True)
+                warnings += self._attempt(replace(files, attempt=other.id), place)
+        return warnings
+
+    def _attempt(self, files: AttemptFiles, folder: Path) -> list[str]:
+        with (folder / self.proof).open("wb") as lines:
+            for call in files.calls():
+                fields = call.model_dump(mode="json", exclude={"request", "response"})
+                fields |= {"request": call.request, "response": call.response}
+                lines.write(orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE))
+        warnings = files.unpack_artifacts(folder / "artifacts", self.caps)
+        for name in (layout.RECORD, layout.HARNESS_LOG, layout.GRADER_LOG, layout.CONNECTIONS):
+            warnings += files.copy(name, folder / name, self.caps)
+        return warnings
+
+
+class Atif(Export):
+    proof = atif.TRAJECTORY
+
+    def write(self, plan: Plan, result: Result, folder: Path) -> list[str]:
+        atif.write_trajectory(result, threads_of(self._files(result).calls()), folder)
+        return []
+
+
+class Harbor(Export):
+    proof = "config.json"
+
+    def folder(self, result: Result) -> Path:
+        return self.root / result.sweep / result.trial
+
+    def result(self, plan: Plan, result: Result) -> Any:
+        return harbor_job.trial_result(plan, result)
+
+    def write(self, plan: Plan, result: Result, folder: Path) -> list[str]:
+        files = self._files(result)
+        (folder / self.proof).write_bytes(json_file(harbor_job.trial_config(plan, result)))
+        (folder / "agent").mkdir()
+        (folder / "verifier").mkdir()
+        atif.write_trajectory(result, threads_of(files.calls()), folder / "agent")
+        if result.reward is not None:
+            (folder / "verifier/reward.txt").write_text(f"{result.reward}\n")
+        return [
+            *files.copy(layout.HARNESS_LOG, folder / "trial.log", self.caps),
+            *files.copy(layout.GRADER_LOG, folder / "verifier/test-stdout.txt", self.caps),
+            *files.unpack_artifacts(folder / "artifacts", self.caps),
+        ]
+
+    def finish(self, picked: Picked) -> list[str]:
+        for plan, results in picked:
+            (job := self.root / plan.name).mkdir(exist_ok=True)
+            (job / "config.json").write_bytes(json_file(harbor_job.job_config(plan)))
+            (job / RESULT).write_bytes(json_file(harbor_job.job_result(plan, results)))
+        return []
+
+
+class OpenAi(Export):
+    """Each trial's lines wait in a folder of their own, so that a broken pull can go on."""
+
+    proof = "train.jsonl"
+
+    def wants(self, result: Result) -> bool:
+        return result.reward is not None and result.model is not None and not result.mock
+
+    def folder(self, result: Result) -> Path:
+        return self._parts / result.sweep / result.trial
+
+    def write(self, plan: Plan, result: Result, folder: Path) -> list[str]:
+        examples = training.examples(threads_of(self._files(result).calls()))
+        with (folder / self.proof).open("wb") as lines:
+            lines.writelines(orjson.dumps(each) + b"\n" for each in examples)
+        return []
+
+    def finish(self, picked: Picked) -> list[str]:
+        self._parts.mkdir(exist_ok=True)
+        with (self._parts / ".whole").open("wb") as whole:
+            for _, results in picked:
+                whole.writelines((self.folder(each) / self.proof).read_bytes() for each in results)
+            empty = not whole.tell()
+        Path(whole.name).replace(self.root / self.proof)
+        shutil.rmtree(self._parts)
+        reason = "it leaves out mock models, and trials with no reward or no model call"
+        return [f"{self.proof} is empty: {reason}."] if empty else []
+
+    @property
+    def _parts(self) -> Path:
+        return self.root / ".train-parts"
+
+
+FORMATS: dict[str, type[Export]] = {"raw": Raw, "atif": Atif, "harbor": Harbor, "openai": OpenAi}
+
+
+def json_file(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
