@@ -1,0 +1,88 @@
+"""Runs a harness's build in a sandbox that has the public network and no secret."""
+
+import asyncio
+import re
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from orchestrator.archive.store import Store
+from orchestrator.formats.harnesses.runtimes import RUNTIMES
+from orchestrator.spec.outcome import Fault, Outcome
+from orchestrator.spec.task import Network, Resources
+from worker.bundles.inputs import BuildInputs
+from worker.bundles.launch import MOUNT
+from worker.bundles.sources import download, fetch_code
+from worker.images import Image
+from worker.indexes import index_variables, trusted_certificates
+from worker.sandbox.blueprint import Blueprint, Volume
+from worker.sandbox.sandbox import Command, Sandbox
+from worker.sandbox.sandboxes import Sandboxes
+
+TIMEOUT = 3600
+_RESOURCES = Resources(cpus=8, memory_mb=8192)
+_LOG_TAIL = 3000
+_SCRIPT = "/tmp/build.sh"
+_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+_TRUSTING = (
+    "SSL_CERT_FILE",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+    "CURL_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+)
+_PASSING = re.compile(
+    r"ECONNRESET|ETIMEDOUT|EAI_AGAIN|Temporary failure|[Cc]onnection reset|timed out"
+    r"|Too Many Requests|Bad Gateway|Service Unavailable|Gateway Time-?out"
+)
+
+
+class Builder:
+    def __init__(self, sandboxes: Sandboxes, store: Store, cache: Path) -> None:
+        self._sandboxes, self._store, self._cache = sandboxes, store, cache
+
+    async def build(self, inputs: BuildInputs, image: Image, volume: str) -> None:
+        env = index_variables() | dict.fromkeys(_TRUSTING, _CERTIFICATES)
+        env["SWEEPYARD_PACKAGE"] = inputs.source.package or ""
+        limits = self._sandboxes.ceilings(_RESOURCES)
+        blueprint = Blueprint(image, limits, {MOUNT: Volume(volume)}, env)
+        log = bytearray()
+        async with (
+            self._sandboxes.slot(Network(mode="public")) as slot,
+            self._sandboxes.open(slot, blueprint) as sandbox,
+        ):
+            await self._supply(sandbox, inputs)
+            command = Command(["bash", _SCRIPT, *inputs.commands], timeout=TIMEOUT)
+            ended = await sandbox.run(command, log.extend)
+        if ended.status:
+            tail = log[-_LOG_TAIL:].decode(errors="replace").strip()
+            how = f"ran past {TIMEOUT} s" if ended.timed_out else f"exited with {ended.status}"
+            raise Fault(
+                Outcome.SETUP_ERROR,
+                f"The harness's build {how}:\n{tail}",
+                transient=bool(_PASSING.search(tail)),
+            )
+
+    async def _supply(self, sandbox: Sandbox, inputs: BuildInputs) -> None:
+        from worker.bundles import conda  # Most workers never build, and it is slow to import.
+
+        self._cache.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as kept:
+            # Beside the packages' cache, so that files are linked and not copied.
+            scratch = Path(kept.enter_context(tempfile.TemporaryDirectory(dir=self._cache)))
+            source, architecture = inputs.source, inputs.architecture
+            if code := await asyncio.to_thread(fetch_code, source, self._store, scratch, kept):
+                await sandbox.upload(code, f"{MOUNT}/src")
+            if source.url:
+                await asyncio.to_thread(download, source, architecture, scratch / "download")
+                await sandbox.upload(scratch / "download", "/tmp/download")
+            prefixes = {f"{MOUNT}/runtime": inputs.packages, "/opt/build": inputs.build_packages}
+            for prefix, specs in prefixes.items():
+                if specs:
+                    folder = scratch / Path(prefix).name
+                    await conda.install(
+                        specs, folder, prefix=prefix, architecture=architecture, cache=self._cache
+                    )
+                    await sandbox.upload(folder, prefix)
+        trusted = (await sandbox.read(_CERTIFICATES) or b"") + trusted_certificates()
+        await sandbox.write({_CERTIFICATES: trusted, _SCRIPT: (RUNTIMES / "build.sh").read_bytes()})

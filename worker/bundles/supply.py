@@ -1,0 +1,139 @@
+"""Gets each bundle once: from this engine, else from the archive, else by building it."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import structlog
+from docker.errors import APIError
+from zstandard import ZstdError
+
+from orchestrator.archive import layout
+from orchestrator.archive.store import ArchiveUnavailable, Store
+from orchestrator.spec.harness import Recipe
+from orchestrator.spec.outcome import Fault
+from worker.bundles.build import Builder
+from worker.bundles.inputs import BuildInputs
+from worker.bundles.volumes import Built, BundleVolumes
+from worker.images import Image, Images
+from worker.sandbox.sandboxes import Sandboxes
+
+# Long enough for the trials queued behind a broken recipe to fail without a build each.
+_FAILURE_STANDS_SECONDS = 30
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    volume: str
+    digest: str
+    version: str | None
+
+
+class Bundles:
+    def __init__(
+        self,
+        sandboxes: Sandboxes,
+        images: Images,
+        store: Store,
+        home: Path,
+        exclusive: Callable[[str], AbstractAsyncContextManager[object]],
+    ) -> None:
+        self._api, self._images, self._store = sandboxes.engine.api, images, store
+        self._home, self._exclusive = home, exclusive
+        self._volumes = BundleVolumes(sandboxes.engine)
+        self._builder = Builder(sandboxes, store, home / "cache" / "conda")
+        self._jobs: dict[str, asyncio.Task[Built]] = {}
+        self.last_used: dict[str, float] = {}
+        """By volume."""
+
+    async def get(self, recipe: Recipe) -> Bundle:
+        """Raises Fault. A build goes on when the trial that first asked for it is cancelled."""
+        inputs = BuildInputs.of(recipe, self._architecture)
+        key = inputs.key
+        if key not in self._jobs:
+            self._jobs[key] = asyncio.create_task(self._obtain(inputs, recipe.name))
+            self._jobs[key].add_done_callback(partial(self._forget, key))
+        built = await asyncio.shield(self._jobs[key])
+        self.last_used[built.volume] = time.time()
+        return Bundle(built.volume, built.digest, recipe.source.pin)
+
+    async def close(self) -> None:
+        """Stops the builds under way, and removes what they have made."""
+        for job in self._jobs.values():
+            job.cancel()
+        await asyncio.gather(*self._jobs.values(), return_exceptions=True)
+
+    @cached_property
+    def _architecture(self) -> str:
+        machine: str = self._api.info()["Architecture"]
+        return machine
+
+    def _forget(self, key: str, job: asyncio.Task[Built]) -> None:
+        error = None if job.cancelled() else job.exception()
+        if isinstance(error, Fault) and not error.transient:
+            job.get_loop().call_later(_FAILURE_STANDS_SECONDS, self._jobs.pop, key)
+        else:
+            del self._jobs[key]
+
+    async def _obtain(self, inputs: BuildInputs, name: str) -> Built:
+        key = inputs.key
+        if built := await asyncio.to_thread(self._volumes.find, key):
+            return built
+        image = await self._images.bundled("base")
+        async with self._exclusive(f"bundle:{key}"):
+            # Another worker may have made it while this one waited for the lock.
+            built = await asyncio.to_thread(self._volumes.find, key)
+            return (
+                built or await self._restore(key, image) or await self._build(inputs, image, name)
+            )
+
+    async def _restore(self, key: str, image: Image) -> Built | None:
+        try:
+            with await asyncio.to_thread(self._store.open, layout.bundle(key)) as packed:
+                async with self._new_volume(key) as volume:
+                    await asyncio.to_thread(self._volumes.unpack, volume, image.id, packed)
+                    built = await asyncio.to_thread(self._volumes.finish, key, volume, image.id)
+        except FileNotFoundError:
+            return None
+        except (APIError, ZstdError) as error:
+            log.warning("bundle.damaged", key=key, error=str(error))
+            return None
+        log.info("bundle.restored", key=key)
+        return built
+
+    async def _build(self, inputs: BuildInputs, image: Image, name: str) -> Built:
+        key, started = inputs.key, time.monotonic()
+        log.info("bundle.building", harness=name, key=key)
+        async with self._new_volume(key) as volume:
+            await self._builder.build(inputs, image, volume)
+            built = await asyncio.to_thread(self._volumes.finish, key, volume, image.id)
+        log.info("bundle.built", harness=name, key=key, seconds=round(time.monotonic() - started))
+        # An archive inside the home serves this machine alone, which has the volume.
+        if not Path(self._store.address).is_relative_to(self._home):
+            await asyncio.to_thread(self._share, key, built.volume, image)
+        return built
+
+    def _share(self, key: str, volume: str, image: Image) -> None:
+        try:
+            with tempfile.NamedTemporaryFile(dir=self._home) as packed:
+                self._volumes.pack(volume, image.id, packed)
+                packed.flush()
+                self._store.upload(layout.bundle(key), Path(packed.name))
+        except (ArchiveUnavailable, OSError) as error:
+            log.warning("bundle.not_shared", key=key, error=str(error))  # Others build their own.
+
+    @asynccontextmanager
+    async def _new_volume(self, key: str) -> AsyncIterator[str]:
+        volume = await asyncio.to_thread(self._volumes.create, key)
+        try:
+            yield volume
+        except BaseException:
+            await asyncio.shield(asyncio.to_thread(self._volumes.discard, volume))
+            raise
