@@ -101,7 +101,7 @@ def _decompressed(stream: BinaryIO) -> BinaryIO:
     frames = zstandard.ZstdDecompressor().stream_reader(
         stream, read_across_frames=True, closefd=False
     )
-    return io.BufferedReader(frames)  # type: ignore[type-var]
+    return io.BufferedReader(frames)
 
 
 def _runs(numbers: Iterable[int]) -> list[list[int]]:

@@ -1,0 +1,162 @@
+"""Anthropic Messages."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from orchestrator.spec.prices import Tokens
+from worker.proxy.dialects.dialect import (
+    Assembly,
+    Endpoint,
+    Events,
+    HarnessDialect,
+    Notes,
+    without_tools,
+)
+from worker.proxy.payload import Json, as_arguments, as_object, as_objects, as_text, merged, present
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+_NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class _Assembly(Assembly):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, Json] = {}
+
+    def add(self, event: Json) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._body = dict(event["message"])
+            case "content_block_start":
+                self._blocks[event["index"]] = dict(event["content_block"])
+            case "content_block_delta":
+                block = self._blocks[event["index"]]
+                for key, value in event["delta"].items():
+                    if key == "citation":
+                        block["citations"] = [*(block.get("citations") or ()), value]
+                    elif key != "type" and isinstance(value, str):
+                        self._append(block, key, value)
+            case "message_delta":
+                # Counts are totals so far, not increments.
+                usage = as_object(self._body.get("usage")) | present(as_object(event.get("usage")))
+                self._body |= {**event["delta"], "usage": usage}
+            case "message_stop":
+                self.finished = True
+
+    def body(self) -> Json:
+        self._body["content"] = list(self._blocks.values())
+        body = super().body()
+        for block in body["content"]:
+            if arguments := block.pop("partial_json", None):
+                block["input"] = as_arguments(arguments)
+        return body
+
+
+class Anthropic(HarnessDialect):
+    api = "anthropic"
+    library_format = "anthropic_messages"
+    assembly = _Assembly
+    endpoints: ClassVar = {Endpoint.TURN: "/messages", Endpoint.COUNT: "/messages/count_tokens"}
+    param_places: ClassVar = {"effort": ("output_config", "effort"), "stop": ("stop_sequences",)}
+
+    def path(self, endpoint: Endpoint, model: str, stream: bool) -> str:
+        return f"/v1{self.endpoints[endpoint]}"
+
+    def headers(self, key: str) -> dict[str, str]:
+        return present({"x-api-key": key or None, "anthropic-version": "2023-06-01"})
+
+    def recognise(self, path: str, headers: Mapping[str, str]) -> Endpoint | None:
+        if path.startswith("/v1/models") and "anthropic-version" in headers:
+            return Endpoint.MODELS
+        return super().recognise(path, headers)
+
+    def pinned(self, request: Json, model: str, stream: bool) -> Json:
+        # An advisor tool and a fallback each name another model.
+        pinned = merged(request, {"model": model, "fallbacks": None})
+        return without_tools(pinned, ("advisor",), [])
+
+    def tokens(self, reply: Json) -> Tokens | None:
+        usage = as_object(reply.get("usage"))
+        if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
+            return None
+        read = usage.get("cache_read_input_tokens") or 0
+        written = usage.get("cache_creation_input_tokens") or 0
+        for_an_hour = as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")
+        return Tokens(
+            input=usage["input_tokens"] + read + written,
+            output=usage["output_tokens"],
+            cache_read=read,
+            cache_write=written,
+            cache_write_1h=for_an_hour or 0,
+            searches=as_object(usage.get("server_tool_use")).get("web_search_requests") or 0,
+        )
+
+    def events(self, reply: Json) -> Iterator[Json]:
+        yield {"type": "message_start", "message": {**reply, "content": [], "stop_reason": None}}
+        for index, block in enumerate(reply["content"]):
+            empty, deltas = _block_deltas(block)
+            yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+            for delta in deltas:
+                yield {"type": "content_block_delta", "index": index, "delta": delta}
+            yield {"type": "content_block_stop", "index": index}
+        stop = {key: reply[key] for key in ("stop_reason", "stop_sequence") if key in reply}
+        yield {"type": "message_delta", "delta": stop, "usage": reply.get("usage", {})}
+        yield {"type": "message_stop"}
+
+    def error_reply(self, status: int, message: str) -> Json:
+        kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+        return {"type": "error", "error": {"type": kind, "message": message}}
+
+    def models_reply(self, path: str, model: str) -> Json:
+        created = "1970-01-01T00:00:00Z"
+        entry = {"type": "model", "id": model, "display_name": model, "created_at": created}
+        listing = {"data": [entry], "has_more": False, "first_id": model, "last_id": model}
+        return listing if path.endswith("/models") else entry
+
+    def searched(self, reply: Json) -> bool:
+        results = ("web_search_tool_result", "web_fetch_tool_result", "mcp_tool_result")
+        return any(block.get("type") in results for block in as_objects(reply.get("content")))
+
+    def without_web_tools(self, request: Json, removed: list[str]) -> Json:
+        if request.get("mcp_servers"):
+            removed.append("mcp_servers")
+            request = merged(request, {"mcp_servers": None})
+        return without_tools(request, ("web_search", "web_fetch", "mcp_toolset"), removed)
+
+    def request_from_library(self, request: Json, notes: Notes) -> Json:
+        for message in request["messages"]:
+            for block in as_objects(message["content"]):
+                for key in block.keys() & {"id", "tool_use_id"}:
+                    block[key] = _NOT_IN_AN_ID.sub("_", block[key])
+        for tool in request.get("tools", ()):
+            if "input_schema" in tool:
+                tool["input_schema"] = {"type": "object", **(tool["input_schema"] or {})}
+        if request.get("temperature", 0) > 1:
+            notes.dropped.append("temperature: lowered to 1, the most that Anthropic takes")
+            request["temperature"] = 1
+        return request
+
+    async def events_from_library(self, events: Events, notes: Notes) -> Events:
+        async for event in events:
+            if event["type"] == "message_start":
+                event["message"] = {"stop_reason": None, "stop_sequence": None, **event["message"]}
+            yield event
+
+
+def _block_deltas(block: Json) -> tuple[Json, list[Json]]:
+    """The fields that are empty when a block starts, and the deltas that fill them."""
+    if "input" in block:
+        return {"input": {}}, [
+            {"type": "input_json_delta", "partial_json": as_text(block["input"])}
+        ]
+    keys = [key for key in ("text", "thinking", "signature") if key in block]
+    return dict.fromkeys(keys, ""), [{"type": f"{key}_delta", key: block[key]} for key in keys]

@@ -1,0 +1,190 @@
+"""What the proxy must know about one model API."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from io import StringIO
+from typing import Any, ClassVar, Protocol
+
+import orjson
+
+from orchestrator.spec.model import Api, HarnessApi, Model
+from orchestrator.spec.prices import Tokens
+from worker.proxy import sse
+from worker.proxy.payload import Json, as_object, merged
+
+Events = AsyncIterator[Json]
+
+
+class Endpoint(Enum):
+    TURN = auto()
+    COMPACT = auto()
+    """Billed like a turn, but no part of a conversation."""
+    COUNT = auto()
+    MODELS = auto()
+
+
+class Decoder(Protocol):
+    def feed(self, chunk: bytes) -> list[sse.Frame]: ...
+
+
+@dataclass
+class Notes:
+    """What the stages of one call's translation share."""
+
+    model: Model
+    request: Json
+    """As the harness sent it."""
+    signatures: dict[str, str]
+    """Of reasoning, by tool call, where the harness's dialect cannot carry them between calls."""
+    dropped: list[str] = field(default_factory=list)
+
+
+class Assembly(ABC):
+    """Puts a stream's events together into the shape of an unstreamed reply."""
+
+    def __init__(self) -> None:
+        self.finished = False
+        self._body: Json = {}
+
+    @abstractmethod
+    def add(self, event: Json) -> None:
+        """Leaves the event unchanged."""
+
+    def body(self) -> Json:
+        return as_object(orjson.loads(orjson.dumps(self._body, default=StringIO.getvalue)))
+
+    @staticmethod
+    def _append(holder: Json, key: str, text: str) -> None:
+        """In linear time, however many deltas there are."""
+        if not isinstance(sofar := holder.get(key), StringIO):
+            holder[key] = StringIO()
+            holder[key].write(sofar or "")
+        holder[key].write(text)
+
+
+class Dialect(ABC):
+    """An API as a provider speaks it."""
+
+    api: ClassVar[Api]
+    library_format: ClassVar[str]
+    """The translation library's name for this dialect, or for the one it is adapted from."""
+    assembly: ClassVar[type[Assembly]]
+    decoder: ClassVar[type[Decoder]] = sse.SseDecoder
+    param_places: ClassVar[Mapping[str, tuple[str, ...]]]
+    """Where `effort` goes in a request, and each usual setting that is not a key of its own."""
+
+    @abstractmethod
+    def path(self, endpoint: Endpoint, model: str, stream: bool) -> str: ...
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def pinned(self, request: Json, model: str, stream: bool) -> Json:
+        """A copy that can reach only this model, and whose reply will say what it used."""
+        return {**request, "model": model}
+
+    def tuned(self, request: Json, model: Model) -> Json:
+        """A copy with the settings that the sweep fixes."""
+        settings = {"effort": model.effort, **model.params} if model.effort else model.params
+        for name, value in settings.items():
+            change: Any = value
+            for key in reversed(self.param_places.get(name, (name,))):
+                change = {key: change}
+            request = merged(request, change)
+        return request
+
+    @abstractmethod
+    def tokens(self, reply: Json) -> Tokens | None: ...
+
+    @abstractmethod
+    def events(self, reply: Json) -> Iterator[Json]:
+        """The stream that would have carried an unstreamed reply."""
+
+    def ends(self, raw: bytes) -> bool:
+        """Whether a frame with no event in it marks the end of a whole reply."""
+        return False
+
+    def error(self, event: Json) -> Json | None:
+        """The error in an event or a reply that came with status 200."""
+        error = event.get("error")
+        return (as_object(error) or {"message": str(error)}) if error else None
+
+    def searched(self, reply: Json) -> bool:
+        """Whether the provider searched or fetched from the web for this reply."""
+        return False
+
+    def request_from_library(self, request: Json, notes: Notes) -> Json:
+        return request
+
+    def events_to_library(self, events: Events, notes: Notes) -> Events:
+        return events
+
+
+class HarnessDialect(Dialect):
+    """An API that a harness can speak too."""
+
+    api: ClassVar[HarnessApi]
+    endpoints: ClassVar[Mapping[Endpoint, str]]
+    """The path of each, below the version."""
+    stream_end: ClassVar[bytes] = b""
+
+    def path(self, endpoint: Endpoint, model: str, stream: bool) -> str:
+        return self.endpoints[endpoint]
+
+    def recognise(self, path: str, headers: Mapping[str, str]) -> Endpoint | None:
+        below = path.removeprefix("/v1")
+        return next((kind for kind, known in self.endpoints.items() if known == below), None)
+
+    def streams(self, path: str, query: Mapping[str, str], request: Json) -> bool:
+        return bool(request.get("stream"))
+
+    def encode(self, event: Json) -> bytes:
+        return sse.encode(event, event["type"])
+
+    def whole(self, path: str, reply: bytes) -> bytes:
+        """An unstreamed reply, as this path gives it."""
+        return reply
+
+    def expects(self, request: Json, event: Json) -> bool:
+        """False for an event that only `pinned` asked for."""
+        return True
+
+    @abstractmethod
+    def error_reply(self, status: int, message: str) -> Json: ...
+
+    def models_reply(self, path: str, model: str) -> Json:
+        entry = {"id": model, "object": "model", "created": 0, "owned_by": "sweepyard"}
+        return {"object": "list", "data": [entry]} if path.endswith("/models") else entry
+
+    def count_reply(self, tokens: int) -> Json:
+        return {"input_tokens": tokens}
+
+    @abstractmethod
+    def without_web_tools(self, request: Json, removed: list[str]) -> Json:
+        """A copy in which the provider is offered no way to search or fetch."""
+
+    def request_to_library(self, request: Json, notes: Notes) -> Json:
+        return request
+
+    def events_from_library(self, events: Events, notes: Notes) -> Events:
+        return events
+
+
+def without_tools(request: Json, kinds: tuple[str, ...], removed: list[str]) -> Json:
+    """A copy that lacks the tools whose `type` starts with one of `kinds`."""
+    tools = request.get("tools")
+    if not isinstance(tools, list):
+        return request
+    types = [str(as_object(tool).get("type")) for tool in tools]
+    kept = [tool for tool, kind in zip(tools, types, strict=True) if not kind.startswith(kinds)]
+    if len(kept) == len(tools):
+        return request
+    removed += (kind for kind in types if kind.startswith(kinds))
+    changes: Json = {"tools": kept or None}
+    choice = as_object(request.get("tool_choice"))
+    gone = [as_object(tool).get("name", "") for tool in tools if tool not in kept]
+    if not kept or choice.get("name") in gone or str(choice.get("type")).startswith(kinds):
+        changes["tool_choice"] = None
+    return merged(request, changes)

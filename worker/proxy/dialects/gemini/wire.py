@@ -1,0 +1,138 @@
+"""Gemini's paths, streams, usage and errors."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+from urllib.parse import quote
+
+from orchestrator.spec.model import Model
+from orchestrator.spec.prices import Tokens
+from worker.proxy import sse
+from worker.proxy.dialects.chat import Chat
+from worker.proxy.dialects.dialect import Assembly, Endpoint, Events, HarnessDialect, Notes
+from worker.proxy.dialects.gemini import harness_side, provider_side
+from worker.proxy.payload import Json, as_object, as_objects, merged
+
+_PATH = re.compile(r"/v1(?:alpha|beta)?/models/.+:(\w+)")
+_METHODS = {
+    "generateContent": Endpoint.TURN,
+    "streamGenerateContent": Endpoint.TURN,
+    "countTokens": Endpoint.COUNT,
+}
+_STATUSES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    500: "INTERNAL",
+}
+_WEB_TOOLS = ("googleSearch", "urlContext", "googleMaps", "enterpriseWebSearch", "mcpServers")
+
+
+class _Assembly(Assembly):
+    def add(self, event: Json) -> None:
+        wholes = self._body.get("candidates", [])
+        self._body |= {**event, "candidates": wholes}
+        for candidate in as_objects(event.get("candidates")):
+            index = candidate.get("index", 0)
+            while len(wholes) <= index:
+                wholes.append({"content": {"role": "model", "parts": []}})
+            wholes[index] |= {**candidate, "content": wholes[index]["content"]}
+            for part in as_objects(as_object(candidate.get("content")).get("parts")):
+                self._add_part(wholes[index]["content"]["parts"], part)
+        blocked = as_object(event.get("promptFeedback")).get("blockReason")
+        if blocked or (wholes and all(each.get("finishReason") for each in wholes)):
+            self.finished = True
+
+    def _add_part(self, parts: list[Json], part: Json) -> None:
+        last = parts[-1] if parts else {}
+        if "text" in part and "text" in last and part.get("thought") == last.get("thought"):
+            self._append(last, "text", part["text"])
+            last |= {key: value for key, value in part.items() if key != "text"}
+        elif part != {"text": ""}:
+            parts.append(dict(part))
+
+
+class Gemini(HarnessDialect):
+    api = "gemini"
+    library_format = Chat.library_format
+    assembly = _Assembly
+    param_places: ClassVar = {
+        "effort": ("generationConfig", "thinkingConfig", "thinkingLevel"),
+        **{name: ("generationConfig", own) for name, own in harness_side.SETTINGS.items()},
+    }
+
+    def path(self, endpoint: Endpoint, model: str, stream: bool) -> str:
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+        name = quote(model.removeprefix("models/"))
+        return f"/v1beta/models/{name}:{'countTokens' if endpoint is Endpoint.COUNT else method}"
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key} if key else {}
+
+    def recognise(self, path: str, headers: Mapping[str, str]) -> Endpoint | None:
+        if match := _PATH.fullmatch(path):
+            return _METHODS.get(match[1])
+        return Endpoint.MODELS if path.startswith("/v1beta/models") else None
+
+    def streams(self, path: str, query: Mapping[str, str], request: Json) -> bool:
+        return path.endswith(":streamGenerateContent") and query.get("alt") == "sse"
+
+    def whole(self, path: str, reply: bytes) -> bytes:
+        return b"[%b]" % reply if path.endswith(":streamGenerateContent") else reply
+
+    def pinned(self, request: Json, model: str, stream: bool) -> Json:
+        return merged(request, {"model": None})
+
+    def tuned(self, request: Json, model: Model) -> Json:
+        if model.effort:  # Gemini refuses a level beside a budget.
+            no_budget = {"generationConfig": {"thinkingConfig": {"thinkingBudget": None}}}
+            request = merged(request, no_budget)
+        return super().tuned(request, model)
+
+    def encode(self, event: Json) -> bytes:
+        return sse.encode(event)
+
+    def tokens(self, reply: Json) -> Tokens | None:
+        return provider_side.tokens(reply)
+
+    def events(self, reply: Json) -> Iterator[Json]:
+        yield reply
+
+    def error_reply(self, status: int, message: str) -> Json:
+        name = _STATUSES.get(status, "FAILED_PRECONDITION" if status < 500 else "UNAVAILABLE")
+        return {"error": {"code": status, "message": message, "status": name}}
+
+    def models_reply(self, path: str, model: str) -> Json:
+        entry = {"name": f"models/{model}", "supportedGenerationMethods": list(_METHODS)}
+        return {"models": [entry]} if path.endswith("/models") else entry
+
+    def count_reply(self, tokens: int) -> Json:
+        return {"totalTokens": tokens}
+
+    def searched(self, reply: Json) -> bool:
+        candidates = as_objects(reply.get("candidates"))
+        return any(c.get("groundingMetadata") or c.get("urlContextMetadata") for c in candidates)
+
+    def without_web_tools(self, request: Json, removed: list[str]) -> Json:
+        given = request.get("tools")
+        tools = [harness_side.camel(tool) for tool in harness_side.listed(given)]
+        web = [key for tool in tools for key in tool if key.startswith(_WEB_TOOLS)]
+        if not web:
+            return request
+        removed += web
+        kept = [rest for tool in tools if (rest := merged(tool, dict.fromkeys(web)))]
+        return merged(request, {"tools": kept or None})
+
+    def request_to_library(self, request: Json, notes: Notes) -> Json:
+        return harness_side.request_as_chat(request, notes)
+
+    def events_from_library(self, events: Events, notes: Notes) -> Events:
+        return harness_side.events_from_chat(events)
+
+    def request_from_library(self, request: Json, notes: Notes) -> Json:
+        return provider_side.request_from_chat(Chat().request_from_library(request, notes), notes)
+
+    def events_to_library(self, events: Events, notes: Notes) -> Events:
+        return provider_side.events_as_chat(events, notes)

@@ -1,0 +1,161 @@
+"""OpenAI Responses."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from orchestrator.spec.prices import Tokens
+from worker.proxy.dialects import custom_tools
+from worker.proxy.dialects.chat import openai_error
+from worker.proxy.dialects.dialect import (
+    Assembly,
+    Endpoint,
+    Events,
+    HarnessDialect,
+    Notes,
+    without_tools,
+)
+from worker.proxy.payload import Json, as_object, as_objects, merged
+
+_ENDS = ("response.completed", "response.incomplete")
+_WEB_TOOLS = ("web_search", "mcp", "x_search")
+_TRANSLATED_ITEMS = ("message", "reasoning", "function_call", "function_call_output")
+
+
+class _Assembly(Assembly):
+    def __init__(self) -> None:
+        super().__init__()
+        self._items: list[Json] = []
+
+    def add(self, event: Json) -> None:
+        if event.get("type") == "response.output_item.done":
+            self._items.append(event["item"])
+        elif response := as_object(event.get("response")):
+            self._body = {**response, "output": response.get("output") or self._items}
+            self.finished = event.get("type") in _ENDS
+
+
+class Responses(HarnessDialect):
+    api = "openai-responses"
+    library_format = "open_responses"
+    assembly = _Assembly
+    endpoints: ClassVar = {
+        Endpoint.TURN: "/responses",
+        Endpoint.COMPACT: "/responses/compact",
+        Endpoint.COUNT: "/responses/input_tokens",
+    }
+    param_places: ClassVar = {
+        "effort": ("reasoning", "effort"),
+        "max_tokens": ("max_output_tokens",),
+    }
+
+    def pinned(self, request: Json, model: str, stream: bool) -> Json:
+        changes: Json = {"model": model, "models": None}
+        if request.get("background"):  # It would be billed after its reply, out of our sight.
+            changes["background"] = False
+        return merged(request, changes)
+
+    def tokens(self, reply: Json) -> Tokens | None:
+        usage = as_object(reply.get("usage"))
+        if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
+            return None
+        cache = as_object(usage.get("input_tokens_details"))
+        return Tokens(
+            input=usage["input_tokens"],
+            output=usage["output_tokens"],
+            cache_read=cache.get("cached_tokens") or 0,
+            cache_write=cache.get("cache_write_tokens") or 0,
+            searches=_output_types(reply).count("web_search_call"),
+            service_tier=reply.get("service_tier"),
+        )
+
+    def events(self, reply: Json) -> Iterator[Json]:
+        for number, (kind, fields) in enumerate(_reply_events(reply)):
+            yield {"type": f"response.{kind}", "sequence_number": number, **fields}
+
+    def error(self, event: Json) -> Json | None:
+        if event.get("type") == "error":
+            return super().error(event) or event
+        if event.get("type") == "response.failed":
+            return super().error(event["response"]) or {"message": "The response failed."}
+        return super().error(event)
+
+    def error_reply(self, status: int, message: str) -> Json:
+        return openai_error(status, message)
+
+    def count_reply(self, tokens: int) -> Json:
+        return {"object": "response.input_tokens", "input_tokens": tokens}
+
+    def searched(self, reply: Json) -> bool:
+        return any(kind.startswith(_WEB_TOOLS) for kind in _output_types(reply))
+
+    def without_web_tools(self, request: Json, removed: list[str]) -> Json:
+        request = without_tools(request, _WEB_TOOLS, removed)
+        if isinstance(items := request.get("input"), list):  # An item can bring more tools.
+            kept = [without_tools(as_object(item), _WEB_TOOLS, removed) or item for item in items]
+            request = {**request, "input": kept}
+        return request
+
+    def request_to_library(self, request: Json, notes: Notes) -> Json:
+        if request.get("previous_response_id") or request.get("conversation"):
+            raise ValueError("only a Responses provider keeps a conversation between calls")
+        given = request.get("input", [])
+        items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        if instructions := request.get("instructions"):
+            # The library loses these when there is a developer message too.
+            items = [{"role": "system", "content": instructions}, *items]
+        kept = []
+        for item in map(custom_tools.item_as_function, items):
+            if (kind := item.get("type", "message")) in _TRANSLATED_ITEMS:
+                kept.append(item)
+            elif kind != "additional_tools":
+                notes.dropped.append(f"input: a {kind} item")
+        tools = [custom_tools.as_function(tool) for tool in custom_tools.offered(request)]
+        return merged(request, {"instructions": None, "input": kept, "tools": tools or None})
+
+    def events_from_library(self, events: Events, notes: Notes) -> Events:
+        return custom_tools.restored(events, notes.request)
+
+    def request_from_library(self, request: Json, notes: Notes) -> Json:
+        items = as_objects(request["input"])
+        kept = [i for i in items if i.get("type") != "reasoning" or i.get("encrypted_content")]
+        if len(kept) < len(items):
+            notes.dropped.append("input: earlier reasoning, which OpenAI takes only encrypted")
+        for tool in request.get("tools", ()):
+            if tool["type"] == "function":  # Responses alone makes tools strict by default.
+                tool.setdefault("strict", False)
+        changes: Json = {"input": kept, "store": False}
+        if "reasoning" in request:
+            changes["include"] = ["reasoning.encrypted_content"]
+        return merged(request, changes)
+
+
+def _output_types(reply: Json) -> list[str]:
+    return [str(item.get("type")) for item in as_objects(reply.get("output"))]
+
+
+def _reply_events(reply: Json) -> Iterator[tuple[str, Json]]:
+    yield "created", {"response": {**reply, "status": "in_progress", "output": [], "usage": None}}
+    for index, item in enumerate(reply["output"]):
+        filled = {"content": [], "summary": [], "arguments": "", "input": ""}
+        empty = {key: value for key, value in filled.items() if key in item}
+        yield "output_item.added", {"output_index": index, "item": item | empty}
+        for kind, fields in _item_events(item):
+            yield kind, {"output_index": index, "item_id": item.get("id", ""), **fields}
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield "incomplete" if reply.get("status") == "incomplete" else "completed", {"response": reply}
+
+
+def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
+    for kind, key in (("function_call", "arguments"), ("custom_tool_call", "input")):
+        if item["type"] == kind:
+            yield f"{kind}_{key}.delta", {"delta": item[key]}
+            yield f"{kind}_{key}.done", {key: item[key]}
+    for key, wrapper in (("content", "content_part"), ("summary", "reasoning_summary_part")):
+        for number, part in enumerate(as_objects(item.get(key))):
+            place = {f"{key}_index": number}
+            text_key = "refusal" if part["type"] == "refusal" else "text"
+            kind = "reasoning_summary_text" if key == "summary" else part["type"]
+            yield f"{wrapper}.added", {**place, "part": {**part, text_key: ""}}
+            yield f"{kind}.delta", {**place, "delta": part[text_key]}
+            yield f"{kind}.done", {**place, text_key: part[text_key]}
+            yield f"{wrapper}.done", {**place, "part": part}

@@ -1,0 +1,197 @@
+"""One call: sent upstream, sent again while the provider's faults pass, and answered."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from orchestrator.spec.call import Usage
+from orchestrator.spec.model import Model
+from orchestrator.spec.prices import Tokens
+from orchestrator.spec.task import NetworkMode
+from worker.proxy import failures
+from worker.proxy.delivery import EVENT_STREAM, Caller, Delivery
+from worker.proxy.dialects.dialect import Endpoint, Notes
+from worker.proxy.failures import Cause, Failure
+from worker.proxy.outgoing import prepare
+from worker.proxy.patience import Patience, StallClock
+from worker.proxy.payload import JSON_TYPE, estimated_tokens, parse
+from worker.proxy.translation import MALFORMED
+from worker.proxy.upstream import Outgoing, Request, Route
+
+ABANDONED = 499
+"""The status recorded for a call that was ended before its reply."""
+
+_UNKNOWN = Usage(
+    calls=1, input_tokens=None, cached_input_tokens=None, output_tokens=None, cost_usd=None
+)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a call is made under."""
+
+    network: NetworkMode
+    patience: Patience
+    clock: StallClock
+    rate_limited: Callable[[Model], None]
+
+
+class Exchange:
+    def __init__(self, request: Request, route: Route, caller: Caller, terms: Terms) -> None:
+        self.request, self.route, self.caller = request, route, caller
+        self._terms = terms
+        self.started_at, self.started = datetime.now(UTC), time.monotonic()
+        self.notes = Notes(route.model, request.body, route.signatures)
+        self.status = ABANDONED
+        self.failure: Failure | None = None
+        """The last try's, unless a later try is being answered."""
+        self.retries: list[str] = []
+        self.waiting = False
+        self.gave_up = False
+        self.departure: str | None = None
+        self._outgoing: Outgoing | None = None
+        self._delivery: Delivery | None = None
+        self._recorded_usage: Usage | None = None
+        self._error_reply: bytes | None = None
+        self._billed = False
+
+    @property
+    def answered(self) -> bool:
+        return self.failure is None and self._delivery is not None and self._delivery.finished
+
+    async def run(self) -> None:
+        with self._terms.clock.call():
+            while True:
+                tried_at = time.monotonic()
+                try:
+                    return await self._try()
+                except Failure as failure:
+                    self.failure = self._attributed(failure)
+                if not self._in_wrong_dialect() and not await self._wait(self.failure, tried_at):
+                    return await self._report(self.failure)
+
+    def reply(self) -> Any:
+        """What the harness got, in the shape of an unstreamed reply."""
+        if self._error_reply is not None:
+            try:
+                return parse(self._error_reply)
+            except ValueError:
+                return self._error_reply.decode(errors="replace")
+        return self._delivery.harness_reply() if self._delivery else None
+
+    def searched(self) -> bool:
+        if not (self._outgoing and self._delivery):
+            return False
+        return self._outgoing.dialect.searched(self._delivery.provider_reply())
+
+    def usage(self) -> tuple[Usage, Usage]:
+        """What is reported, and what counts against limits, which has no room for unknowns."""
+        if self.request.endpoint is Endpoint.COUNT:
+            return Usage(), Usage()
+        if recorded := self._recorded_usage:
+            return recorded.model_copy(update={"cost_usd": 0.0}), recorded
+        if not (self._billed and self._outgoing):
+            return Usage(calls=1), Usage(calls=1)
+        reply = self._delivery.provider_reply() if self._delivery else {}
+        if self._delivery and self._delivery.finished:
+            with contextlib.suppress(*MALFORMED):
+                if tokens := self._outgoing.dialect.tokens(reply):
+                    return (usage := self._priced(tokens)), usage
+        sent, received = len(self._outgoing.raw), len(orjson.dumps(reply))
+        return _UNKNOWN, self._priced(Tokens(estimated_tokens(sent), estimated_tokens(received)))
+
+    async def _try(self) -> None:
+        if self._outgoing is None or self._in_wrong_dialect():
+            self._outgoing = None
+            self.notes.dropped.clear()
+            self._outgoing = prepare(self.request, self.route, self._terms.network, self.notes)
+        self._delivery, self._billed = None, True
+        try:
+            async with self.route.upstream.send(self._outgoing) as answer:
+                self._recorded_usage, self.departure = answer.recorded_usage, answer.departure
+                if answer.status >= 300:
+                    raise failures.from_status(answer.status, answer.headers, await answer.read())
+                self.failure = None
+                self._delivery = Delivery(self._outgoing, self.caller, self.route.keys, self.notes)
+                await self._delivery.carry(answer)
+        except Failure:
+            self._billed = self._delivery is not None
+            raise
+        finally:
+            if self.answered:
+                self.status, self.route.answered = 200, True
+
+    def _in_wrong_dialect(self) -> bool:
+        """Whether the upstream has just learnt that it lacks the one that was tried."""
+        tried = self._outgoing and self._outgoing.dialect
+        return tried is not None and tried is not self.route.upstream.dialect(self.request)
+
+    def _attributed(self, failure: Failure) -> Failure:
+        """Corrects the cause by what only the proxy knows."""
+        model, outgoing = self.route.model, self._outgoing
+        is_turn = self.request.endpoint is Endpoint.TURN
+        if failure.status in (404, 405) and (self.route.answered or not is_turn):
+            failure.cause = Cause.AGENT  # The model is there, so what is missing was asked for.
+        if failure.cause is Cause.AGENT and outgoing and not failures.is_agents_doing(str(failure)):
+            fixed = [*model.params, *(("effort", "thinking") if model.effort else ())]
+            translated = outgoing.dialect is not self.request.dialect
+            if translated or any(name in str(failure) for name in fixed):
+                failure.cause = Cause.MISMATCH
+        return failure
+
+    async def _wait(self, failure: Failure, tried_at: float) -> bool:
+        """Says whether to try again."""
+        if not failure.cause.passes or self.request.endpoint is Endpoint.COUNT:
+            return False
+        terms = self._terms
+        if failure.cause is Cause.RATE_LIMIT:
+            terms.rate_limited(self.route.model)
+        with terms.clock.waiting(tried_at):
+            waited = time.monotonic() - self.started
+            if self._delivery and self._delivery.committed:
+                self.gave_up = terms.clock.seconds > terms.patience.attempt
+                return False
+            pause = terms.patience.pause(failure, len(self.retries), waited, terms.clock.seconds)
+            if pause is None:
+                self.gave_up = True
+                return False
+            self.retries.append(self.route.keys.scrub_text(f"{failure.status}: {failure}"[:200]))
+            self.waiting, self._delivery, self._billed = True, None, False
+            await asyncio.sleep(pause)
+            self.waiting = False
+        return True
+
+    async def _report(self, failure: Failure) -> None:
+        dialect, scrub = self.request.dialect, self.route.keys.scrub
+        self.status = failure.status
+        as_is = self._outgoing is not None and self._outgoing.dialect is dialect
+        original = failure.original if as_is else None
+        if self.caller.streaming:
+            if original and original[1] == EVENT_STREAM:
+                await self.caller.stream(scrub(original[2]))
+                await self.caller.end_stream()
+            else:
+                self.caller.cut()
+            return
+        own = orjson.dumps(dialect.error_reply(failure.status, str(failure)))
+        status, kind, body = original or (failure.status, JSON_TYPE, own)
+        self._error_reply = scrub(body if kind != EVENT_STREAM else own)
+        headers = {"content-type": kind}
+        if failure.cause is not Cause.AGENT:
+            headers["x-should-retry"] = "false"
+        await self.caller.reply(status, headers, scrub(body))
+
+    def _priced(self, tokens: Tokens) -> Usage:
+        return Usage(
+            calls=1,
+            input_tokens=tokens.input,
+            cached_input_tokens=tokens.cache_read,
+            output_tokens=tokens.output,
+            cost_usd=self.route.tariff(tokens) if self.route.tariff else None,
+        )

@@ -1,0 +1,57 @@
+"""A worker's proxy: the only way from its sandboxes to a model."""
+
+import asyncio
+import importlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from orchestrator.spec.prices import find_tariff
+from worker.proxy.grant import Grant
+from worker.proxy.patience import Patience
+from worker.proxy.session import Session
+
+if TYPE_CHECKING:
+    import aiohttp
+
+
+class Proxy:
+    def __init__(self, patience: Patience) -> None:
+        self._patience = patience
+        self._client: aiohttp.ClientSession | None = None
+
+    @asynccontextmanager
+    async def session(self, grant: Grant) -> AsyncIterator[Session]:
+        session = Session(grant, self._patience, self._shared_client)
+        if grant.model:
+            asyncio.get_running_loop().run_in_executor(None, _warm_up, grant)
+        try:
+            yield session
+        finally:
+            await session.close()
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    def _shared_client(self) -> "aiohttp.ClientSession":
+        from worker.proxy.provider import open_client
+
+        self._client = self._client or open_client()
+        return self._client
+
+
+@asynccontextmanager
+async def open_proxy(patience: Patience | None = None) -> AsyncIterator[Proxy]:
+    proxy = Proxy(patience or Patience())
+    try:
+        yield proxy
+    finally:
+        await proxy.close()
+
+
+def _warm_up(grant: Grant) -> None:
+    """Does the slow imports while the sandbox starts, so that the first call finds them done."""
+    importlib.import_module("worker.proxy.switchboard")
+    if grant.model:
+        find_tariff(grant.model, grant.credentials)

@@ -1,0 +1,189 @@
+"""The HTTP that a sandbox speaks to its session. Nothing that arrives here is trusted."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from hmac import compare_digest
+
+import orjson
+from aiohttp import web
+
+from worker.proxy.delivery import EVENT_STREAM, Caller
+from worker.proxy.dialects import CHAT, HARNESS_DIALECTS
+from worker.proxy.dialects.dialect import Endpoint, HarnessDialect
+from worker.proxy.payload import JSON_TYPE, Json, parse
+from worker.proxy.upstream import Request
+
+MAX_REQUEST_BYTES = 50 * 2**20
+MAX_CONNECTIONS = 64
+# Parsed, a value takes some twenty times the room that it can have on the wire.
+MAX_VALUES = 2_000_000
+
+_MAX_HELD_BYTES = 64 * 2**20
+_MAX_PIPELINED_BYTES = 2**16
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+
+# aiohttp logs a traceback for each malformed request, which would let an agent flood the log.
+_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
+
+
+class Refused(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Server:
+    def __init__(
+        self, token: Callable[[], str | None], serve: Callable[[Request, Caller], Awaitable[None]]
+    ) -> None:
+        self._token, self._serve = token, serve
+        self._http = web.Server(self._handle, handler_cancellation=True)
+        self._held_bytes = 0
+
+    def protocol(self) -> asyncio.Protocol:
+        return _Connection(self._http)
+
+    def close(self) -> None:
+        for connection in self._http.connections:
+            connection.force_close()
+
+    async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        caller = _HttpCaller(http)
+        dialect, endpoint = _recognised(http)
+        chunks: list[bytes] = []
+        try:
+            if "upgrade" in http.headers and http.method == "GET":
+                raise Refused(426, "Use HTTP.")  # Codex falls back at once on this status alone.
+            if endpoint is None:
+                raise Refused(404, "Sweepyard's proxy has no such endpoint.")
+            self._authorise(http)
+            await self._read(http, chunks)
+            chunks[:] = [raw := b"".join(chunks)]
+            body = {} if endpoint is Endpoint.MODELS else _parsed(raw)
+            stream = endpoint is Endpoint.TURN and dialect.streams(http.path, http.query, body)
+            request = Request(
+                dialect, endpoint, body, raw, http.path, stream, http.query, http.headers
+            )
+            caller.connection.answering = True
+            await self._serve(request, caller)
+        except Refused as refusal:
+            error = orjson.dumps(dialect.error_reply(refusal.status, str(refusal)))
+            again = "true" if refusal.status == 429 else "false"
+            headers = {"content-type": JSON_TYPE, "x-should-retry": again}
+            await caller.reply(refusal.status, headers, error)
+        finally:
+            self._held_bytes -= sum(map(len, chunks))
+        return caller.response or web.Response(status=503)
+
+    def _authorise(self, http: web.BaseRequest) -> None:
+        token = self._token()
+        for given in (*map(http.headers.get, _KEY_HEADERS), http.query.get("key")):
+            key = (given or "").rpartition(" ")[2].encode(errors="replace")
+            if token and compare_digest(key, token.encode()):
+                return
+        raise Refused(401, "This key is not, or is no longer, this attempt's token.")
+
+    async def _read(self, http: web.BaseRequest, chunks: list[bytes]) -> None:
+        if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
+            http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        size = 0
+        try:
+            while chunk := await http.content.readany():
+                chunks.append(chunk)
+                size += len(chunk)
+                self._held_bytes += len(chunk)
+                if size > MAX_REQUEST_BYTES:
+                    raise Refused(413, f"A request may have {MAX_REQUEST_BYTES >> 20} MB at most.")
+                if self._held_bytes > _MAX_HELD_BYTES:
+                    raise Refused(429, "Too many large requests at once.")
+        except web.RequestPayloadError as error:
+            raise Refused(400, f"The body cannot be read: {error}") from error
+
+
+class _Connection(web.RequestHandler):
+    def __init__(self, server: web.Server) -> None:
+        loop = asyncio.get_running_loop()
+        super().__init__(server, loop=loop, access_log=None, logger=_SILENT, tcp_keepalive=False)  # type: ignore[arg-type]
+        self._server = server
+        self._pipelined = 0
+        self.answering = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        if len(self._server.connections) > MAX_CONNECTIONS:
+            self.force_close()
+
+    def data_received(self, data: bytes) -> None:
+        # No SDK sends a request before the last one's reply, and queued ones would take memory.
+        self._pipelined = self._pipelined + len(data) if self.answering else 0
+        if self._pipelined > _MAX_PIPELINED_BYTES:
+            self.force_close()
+        super().data_received(data)
+
+
+class _HttpCaller:
+    def __init__(self, http: web.BaseRequest) -> None:
+        assert isinstance(http.protocol, _Connection)
+        self._http = http
+        self.connection = http.protocol
+        self.response: web.StreamResponse | None = None
+
+    @property
+    def gone(self) -> bool:
+        transport = self._http.transport
+        return transport is None or transport.is_closing()
+
+    @property
+    def streaming(self) -> bool:
+        return self.response is not None
+
+    async def reply(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        self.response = web.Response(status=status, headers=headers, body=body)
+        with contextlib.suppress(ConnectionError):
+            await self.response.prepare(self._http)
+        await self.end_stream()
+
+    async def stream(self, data: bytes) -> None:
+        with contextlib.suppress(ConnectionError):
+            if self.response is None:
+                headers = {"content-type": EVENT_STREAM, "cache-control": "no-cache"}
+                self.response = _EventStream(headers=headers)
+                await self.response.prepare(self._http)
+            if not self.gone:
+                await self.response.write(data)
+
+    async def end_stream(self) -> None:
+        self.connection.answering = False
+        if self.response is not None and not self.gone:
+            with contextlib.suppress(ConnectionError):
+                await self.response.write_eof()
+
+    def cut(self) -> None:
+        self.connection.force_close()
+
+
+class _EventStream(web.StreamResponse):
+    _send_headers_immediately = False  # They go with the first event, in one write.
+
+
+def _recognised(http: web.BaseRequest) -> tuple[HarnessDialect, Endpoint | None]:
+    for dialect in HARNESS_DIALECTS:
+        endpoint = dialect.recognise(http.path, http.headers)
+        if endpoint and http.method == ("GET" if endpoint is Endpoint.MODELS else "POST"):
+            return dialect, endpoint
+    return CHAT, None
+
+
+def _parsed(raw: bytes) -> Json:
+    if len(raw) > MAX_VALUES and sum(map(raw.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise Refused(413, f"A request may have {MAX_VALUES:,} commas and brackets at most.")
+    try:
+        body = parse(raw)
+        orjson.dumps([[[[body]]]])  # Refuses what is nested too deeply to be recorded.
+    except (ValueError, orjson.JSONEncodeError) as error:
+        raise Refused(400, f"The body cannot be read as JSON: {error}") from error
+    if not isinstance(body, dict):
+        raise Refused(400, "The body must be a JSON object.")
+    return body

@@ -1,0 +1,81 @@
+"""Whatever answers calls: a provider, a mock model or a recording."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import orjson
+
+from orchestrator.spec.call import Usage
+from orchestrator.spec.model import Model
+from orchestrator.spec.prices import Tariff
+from worker.proxy.dialects.dialect import Dialect, Endpoint, HarnessDialect
+from worker.proxy.payload import JSON_TYPE, Json
+from worker.secrets import Scrubber
+
+
+class Request(NamedTuple):
+    """A call as the harness made it."""
+
+    dialect: HarnessDialect
+    endpoint: Endpoint
+    body: Json
+    raw: bytes
+    path: str
+    stream: bool = False
+    query: Mapping[str, str] = {}
+    headers: Mapping[str, str] = {}
+
+    @property
+    def offers_tools(self) -> bool:
+        """Side calls, such as for a title or a summary, offer none."""
+        return bool(self.body.get("tools"))
+
+
+class Outgoing(NamedTuple):
+    """The same call, as it goes upstream."""
+
+    request: Request
+    dialect: Dialect
+    body: Json
+    raw: bytes
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    chunks: AsyncIterator[bytes]
+    recorded_usage: Usage | None = None
+    departure: str | None = None
+
+    async def read(self) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks])
+
+
+def json_answer(body: object, status: int = 200) -> Answer:
+    async def chunks() -> AsyncIterator[bytes]:
+        yield orjson.dumps(body)
+
+    return Answer(status, {"content-type": JSON_TYPE}, chunks())
+
+
+class Upstream(Protocol):
+    def dialect(self, request: Request) -> Dialect:
+        """The one in which to make this call."""
+
+    def send(self, outgoing: Outgoing) -> AbstractAsyncContextManager[Answer]:
+        """Raises Failure where no answer comes, or one breaks off."""
+
+
+@dataclass
+class Route:
+    """One attempt's way to one model."""
+
+    model: Model
+    upstream: Upstream
+    tariff: Tariff | None
+    keys: Scrubber
+    """Keeps a provider that quotes its key from handing it to the sandbox."""
+    answered: bool = False
+    signatures: dict[str, str] = field(default_factory=dict)
