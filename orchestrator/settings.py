@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -63,7 +64,7 @@ def load_settings() -> Settings:
         return str(getattr(config, name) or ""), path.parent
 
     home = _folder(*setting("home")) or str(platformdirs.user_data_path("sweepyard"))
-    chosen = {
+    chosen: dict[str, Any] = {
         "home": Path(home),
         "archive": _archive(*setting("archive")) or str(Path(home, "archive")),
         "redis_url": _redis_url(setting("redis_url")[0]),

@@ -21,7 +21,7 @@ class Unquoted(str):
 
 class _Loader(yaml.SafeLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
-        tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        tag: str = super().resolve(kind, value, implicit)
         unquoted = kind is yaml.ScalarNode and implicit[0]
         return "!unquoted" if unquoted and not tag.endswith((":null", ":merge")) else tag
 

@@ -5,6 +5,7 @@ stands for a list of one, a plain string for `{use: ...}`, and an empty value fo
 """
 
 import json
+import os
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +22,13 @@ MAX_DEPTH = 32
 
 M = TypeVar("M", bound=BaseModel)
 _Place = tuple[str | int, ...]
+
+
+class Refused(BadInput):
+    def __init__(self, origin: str, problems: list[tuple[_Place, str]]) -> None:
+        lines = (": ".join(filter(None, (origin, _dotted(at), why))) for at, why in problems)
+        super().__init__("\n".join(lines))
+        self.problems = problems
 
 
 def read_user_file(path: Path, model: type[M]) -> M:
@@ -75,8 +83,7 @@ def validate(model: type[M], values: Any, origin: str) -> M:
     except ValidationError as error:
         problems += [(each["loc"], _explain(each)) for each in error.errors()]
     if problems:
-        lines = (": ".join(filter(None, (origin, _dotted(at), why))) for at, why in problems)
-        raise BadInput("\n".join(lines))
+        raise Refused(origin, problems)
     return checked
 
 
@@ -91,6 +98,8 @@ def _shape(kind: Any, value: Any, at: _Place, problems: list[tuple[_Place, str]]
     origin, args = get_origin(kind), [each for each in get_args(kind) if each is not NoneType]
     if value is None or isinstance(value, BaseModel):
         return value
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if kind is JsonValue:
         return _as_json(value)
     if origin is Annotated or (origin in (Union, UnionType) and len(args) == 1):

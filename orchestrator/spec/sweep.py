@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from orchestrator.spec.frozen import Frozen
-from orchestrator.spec.harness import HarnessOptions
+from orchestrator.spec.harness import HarnessOptions, VariableName
 from orchestrator.spec.task import NetworkMode
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -42,12 +42,6 @@ def _sweep_name(name: str) -> str:
     return name
 
 
-def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError("Give a variable's name alone, of letters, digits and underscores.")
-    return name
-
-
 def _host(written: str) -> str:
     host = written.strip().lower()
     match = _HOST.fullmatch(host)
@@ -66,7 +60,6 @@ Duration = Annotated[Amount, BeforeValidator(seconds, json_schema_input_type=flo
 Dollars = Annotated[Amount, BeforeValidator(_dollars)]
 Word = Annotated[str, Field(min_length=1)]
 SweepName = Annotated[str, AfterValidator(_sweep_name)]
-VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
 class HarnessEntry(HarnessOptions):

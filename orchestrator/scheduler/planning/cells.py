@@ -1,0 +1,72 @@
+"""Which harness runs with which model."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from orchestrator.archive.store import Store
+from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.formats.harnesses.resolve import resolve_harness
+from orchestrator.spec.harness import Harness, HarnessOptions
+from orchestrator.spec.model import Model
+from orchestrator.spec.plan import Cell
+from orchestrator.spec.sweep import HarnessEntry, ModelEntry, Sweep
+
+
+def plan_cells(sweep: Sweep, base: Path, store: Store | None) -> tuple[Cell, ...]:
+    if not sweep.harnesses:
+        raise BadInput("Name a harness with -a. `sweepyard harness list` shows the catalog.")
+    models = [plan_model(entry, sweep.effort) for entry in sweep.models]
+    harnesses = [_harness(entry, base, store) for entry in sweep.harnesses]
+    require_distinct("models", (model.label for model in models))
+    require_distinct("harnesses", (harness.label for harness in harnesses))
+    return tuple(
+        Cell(harness=harness, model=model)
+        for entry, harness in zip(sweep.harnesses, harnesses, strict=True)
+        for model in _models_of(harness, entry.models, models)
+    )
+
+
+def plan_model(entry: ModelEntry, effort: str | None = None) -> Model:
+    provider, slash, name = entry.use.strip().partition("/")
+    # A provider's model names may be case-sensitive. Our own are not.
+    use = f"mock/{name.lower()}" if provider.lower() == "mock" else provider + slash + name
+    chosen = {"use": use, "label": entry.label or use, "effort": entry.effort or effort}
+    return Model(**dict(entry) | chosen)
+
+
+def plan_judge(entry: ModelEntry | None) -> Model | None:
+    return plan_model(entry) if entry and entry.use.lower() != "none" else None
+
+
+def require_distinct(what: str, labels: Iterable[str]) -> None:
+    for label, count in Counter(labels).items():
+        if count > 1:
+            raise BadInput(
+                f"Two {what} have the label {label!r}. Remove one, or tell them apart in a "
+                "sweep file with {use: ..., label: ...}."
+            )
+
+
+def _harness(entry: HarnessEntry, base: Path, store: Store | None) -> Harness:
+    options = HarnessOptions(**{name: getattr(entry, name) for name in HarnessOptions.model_fields})
+    return resolve_harness(entry.use, label=entry.label, options=options, base=base, store=store)
+
+
+def _models_of(
+    harness: Harness, only: Sequence[str], models: Sequence[Model]
+) -> Sequence[Model | None]:
+    if not harness.needs_model:
+        return [None]
+    if not models:
+        raise BadInput(
+            f"Harness {harness.label!r} needs a model. Name one with -m; mock/solver needs no key."
+        )
+    known = {name for model in models for name in (model.label, model.use)}
+    for name in only:
+        if name not in known:
+            raise BadInput(
+                f"Harness {harness.label!r} asks for the model {name!r}, which is not among the "
+                f"sweep's models.{did_you_mean(name, known) or ' Add it there.'}"
+            )
+    return [model for model in models if not only or {model.label, model.use}.intersection(only)]

@@ -1,0 +1,107 @@
+"""Resolves, checks and packs a sweep."""
+
+import secrets
+from datetime import UTC, datetime
+
+from orchestrator.archive.store import Store
+from orchestrator.errors import BadInput
+from orchestrator.scheduler.needs import Needs
+from orchestrator.scheduler.planning import refusals
+from orchestrator.scheduler.planning.cells import plan_cells, plan_judge
+from orchestrator.scheduler.planning.request import Request
+from orchestrator.scheduler.planning.tasks import choose_tasks, pack_tasks
+from orchestrator.settings import Settings
+from orchestrator.spec.model import Model
+from orchestrator.spec.plan import Cell, Conditions, Limits, Plan
+from orchestrator.spec.sweep import Sweep
+from orchestrator.spec.task import Resources, Task
+from orchestrator.spec.variables import needed_by_env
+
+MAX_TRIALS = 10_000_000
+
+
+def make_plan(request: Request, settings: Settings, store: Store | None) -> Plan:
+    """With no store it is a dry run, which writes nothing to the archive."""
+    sweep = request.sweep
+    cells = plan_cells(sweep, request.harness_base, store)
+    conditions = _conditions(sweep)
+    models = list(filter(None, (*(cell.model for cell in cells), conditions.judge)))
+    check_models(models, settings, dollar_limit=bool(sweep.budget or sweep.limits.cost_usd))
+    chosen = choose_tasks(sweep.tasks, sweep, request.task_base, settings.home / "cache")
+    _check_work(sweep, cells, conditions, [each.task for each in chosen], settings)
+    return Plan(
+        name=sweep.name or new_name(),
+        created_at=datetime.now(UTC),
+        cells=cells,
+        tasks=pack_tasks(chosen, store),
+        sources={each.taskset: each.source for each in chosen},
+        repeats=sweep.repeats,
+        conditions=conditions,
+        budget_usd=sweep.budget,
+        max_concurrent=sweep.max_concurrent,
+        max_retries=sweep.max_retries,
+        priority=sweep.priority,
+    )
+
+
+def new_name() -> str:
+    return f"{datetime.now().astimezone():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def check_models(models: list[Model], settings: Settings, *, dollar_limit: bool) -> None:
+    credentials = settings.credentials()
+    refusals.refuse(refusals.unknown_models(models, credentials))
+    refusals.refuse(refusals.unpriced_models(models if dollar_limit else [], credentials))
+
+
+def check_access(plan: Plan, settings: Settings) -> None:
+    """Refuses a missing key or variable. A fleet's workers hold their own: submitting checks."""
+    if not settings.redis_url:
+        credentials = settings.credentials()
+        refusals.refuse(
+            refusals.missing_keys(called_models(plan), credentials),
+            refusals.unset_variables(plan.conditions.passed_variables, credentials.variables),
+        )
+
+
+def check_resumption(plan: Plan, budget: float | None, settings: Settings) -> None:
+    if budget:
+        check_models(called_models(plan), settings, dollar_limit=True)
+    check_access(plan, settings)
+
+
+def called_models(plan: Plan) -> list[Model]:
+    return [model for cell in plan.cells for model in Needs.of(plan, cell, Resources()).models]
+
+
+def _conditions(sweep: Sweep) -> Conditions:
+    shared = Conditions.model_fields.keys() & Sweep.model_fields.keys()
+    values = {name: getattr(sweep, name) for name in shared} | {
+        "limits": Limits(**dict(sweep.limits)),
+        "judge": plan_judge(sweep.judge),
+        "passed_variables": sorted({*sweep.pass_env, *needed_by_env(sweep.agent_env)}),
+    }
+    return Conditions(**values)
+
+
+def _check_work(
+    sweep: Sweep,
+    cells: tuple[Cell, ...],
+    conditions: Conditions,
+    tasks: list[Task],
+    settings: Settings,
+) -> None:
+    if (size := len(cells) * len(tasks) * sweep.repeats) > MAX_TRIALS:
+        raise BadInput(f"That is {size:,} trials, and a sweep holds {MAX_TRIALS:,}. Split it.")
+    harnesses = {cell.harness.label: cell.harness for cell in cells}.values()
+    oracle = any(harness.builtin == "oracle" for harness in harnesses)
+    solves = oracle or any(cell.model and cell.model.use == "mock/solver" for cell in cells)
+    variables = settings.credentials().variables
+    envs = (sweep.agent_env, *(entry.env for entry in sweep.harnesses))
+    refusals.refuse(
+        *(refusals.written_secrets(env, variables) for env in envs),
+        refusals.withheld_variables(tasks, conditions.passed_variables, solution=solves),
+        refusals.unjudged_tasks([] if sweep.judge else tasks),
+        refusals.unsolved_tasks(tasks if oracle else []),
+        refusals.misfits(harnesses, tasks),
+    )

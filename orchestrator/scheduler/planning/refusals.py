@@ -1,0 +1,120 @@
+"""What would fail, mislead or leak if the sweep were started."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from orchestrator.errors import BadInput
+from orchestrator.formats.harnesses.fit import check_fit
+from orchestrator.spec.harness import Harness
+from orchestrator.spec.model import Credentials, Model
+from orchestrator.spec.prices import find_tariff
+from orchestrator.spec.providers import check_model, resolve_provider
+from orchestrator.spec.task import Task
+from orchestrator.spec.variables import needed_by_task
+
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SECRET_LENGTH = 16
+
+
+def refuse(*problems: Iterable[str]) -> None:
+    """Reports all at once, so that the user need not find them one run at a time."""
+    if found := dict.fromkeys(problem for group in problems for problem in group):
+        raise BadInput("\n".join(found))
+
+
+def unknown_models(models: Sequence[Model], credentials: Credentials) -> Iterator[str]:
+    for model in models:
+        try:
+            check_model(model, credentials.providers)
+        except BadInput as error:
+            yield str(error)
+
+
+def missing_keys(models: Sequence[Model], credentials: Credentials) -> Iterator[str]:
+    for model in models:
+        try:
+            if not model.is_mock:
+                resolve_provider(model.provider, credentials)
+        except BadInput as error:
+            yield str(error)
+
+
+def unset_variables(names: Iterable[str], variables: Mapping[str, str]) -> Iterator[str]:
+    for name in names:
+        if name not in variables:
+            yield f"{name} is passed on, but is not set. Set it, or use --env-file."
+
+
+def unpriced_models(models: Sequence[Model], credentials: Credentials) -> Iterator[str]:
+    for model in models:
+        if find_tariff(model, credentials) is None:
+            yield (
+                f"No price is known for {model.use}, so a limit in dollars cannot be held. Add "
+                f'[prices."{model.use}"] to the config file, or limit tokens or calls instead.'
+            )
+
+
+def withheld_variables(
+    tasks: Sequence[Task], passed: Iterable[str], *, solution: bool
+) -> Iterator[str]:
+    readers: dict[str, list[str]] = {}
+    for task in tasks:
+        for name in needed_by_task(task, solution=solution).difference(passed):
+            readers.setdefault(name, []).append(task.name)
+    for name, names in sorted(readers.items()):
+        yield (
+            f"${{{name}}} is read by {listed(names)}. If you trust those tasks with its value, "
+            f"add --pass-env {name}; otherwise leave them out with -x."
+        )
+
+
+def unjudged_tasks(tasks: Sequence[Task]) -> Iterator[str]:
+    if names := [task.name for task in tasks if task.companion and task.companion.needs_judge]:
+        yield (
+            f"A judge is needed to score {listed(names)}. Add --judge MODEL, accept the raw "
+            "scores with --judge none, or leave those tasks out with -x."
+        )
+
+
+def misfits(harnesses: Iterable[Harness], tasks: Sequence[Task]) -> Iterator[str]:
+    for harness in harnesses:
+        errors = []
+        for task in tasks:
+            try:
+                check_fit(harness, task)
+            except BadInput as error:
+                errors.append(str(error))
+        yield from errors[:3]
+        if errors[3:]:
+            yield f"{harness.label} does not fit {len(errors) - 3} more tasks either."
+
+
+def unsolved_tasks(tasks: Sequence[Task]) -> Iterator[str]:
+    """For `oracle`, whose score of 0 would otherwise look like a solution that fails."""
+    if names := [task.name for task in tasks if not all(step.solution for step in task.steps)]:
+        yield (
+            f"`oracle` runs a reference solution, and there is none for {listed(names)}. "
+            "Leave those tasks out with -x."
+        )
+
+
+def written_secrets(env: Mapping[str, str], variables: Mapping[str, str]) -> Iterator[str]:
+    """The plan is archived, so it must hold the names of secrets and never their values."""
+    secrets = {value for name, value in variables.items() if _is_secret(name, value)}
+    for name, value in env.items():
+        is_template = value.startswith("$")
+        if not is_template and (_is_secret(name, value) or any(s in value for s in secrets)):
+            yield (
+                f"The value given for {name} looks like a secret, and would be archived with the "
+                f"plan. Export it, and write --ae '{name}=${{{name}}}'. A model's key needs "
+                "neither: the proxy holds it."
+            )
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 5} more" if names[5:] else ""
+    return ", ".join(names[:5]) + more
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return len(value) >= _SECRET_LENGTH and bool(_SECRET_NAME.search(name))

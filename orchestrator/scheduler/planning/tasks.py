@@ -1,0 +1,90 @@
+"""Which tasks run, and their way into the archive."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.archive.packs import store_task, task_digest
+from orchestrator.archive.selection import answers_to
+from orchestrator.archive.store import Store, in_parallel
+from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.formats.git import without_credentials
+from orchestrator.formats.sources import load_taskset
+from orchestrator.scheduler.planning.cells import require_distinct
+from orchestrator.spec.plan import PlannedTask
+from orchestrator.spec.sweep import Selection, TaskEntry
+from orchestrator.spec.task import Task
+
+
+class ChosenTask(NamedTuple):
+    taskset: str
+    source: str
+    """What the user typed for its set, less any credentials."""
+    task: Task
+    folder: Path
+
+
+class Picker:
+    """Applies a selection's globs, and remembers the names that it saw."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+        self._seen: set[str] = set()
+
+    def wants(self, name: str) -> bool:
+        self._seen.add(name)
+        include, exclude = self._selection.include, self._selection.exclude
+        return (not include or answers_to(name, include)) and not answers_to(name, exclude)
+
+    def refuse_idle_globs(self) -> None:
+        """A glob that matches nothing is a typo, and the sweep would not be the one meant."""
+        for glob in (*self._selection.include, *self._selection.exclude):
+            if not any(answers_to(name, [glob]) for name in self._seen):
+                hint = did_you_mean(glob, self._seen) or " `sweepyard tasks list` shows the names."
+                raise BadInput(f"No task matches {glob!r}.{hint}")
+
+
+def choose_tasks(
+    entries: Sequence[TaskEntry], selection: Selection, base: Path, cache: Path
+) -> list[ChosenTask]:
+    if not entries:
+        raise BadInput("Name tasks with -p: a folder, a git URL, or the bundled set `starter`.")
+    picker = Picker(selection)
+    sets = [_choose(entry, picker, base, cache)[: selection.limit] for entry in entries]
+    picker.refuse_idle_globs()
+    require_distinct("task sets", (tasks[0].taskset for tasks in sets if tasks))
+    if not any(sets):
+        raise BadInput("No task is left to run. Include more, or exclude fewer.")
+    return [task for tasks in sets for task in tasks]
+
+
+def pack_tasks(tasks: Sequence[ChosenTask], store: Store | None) -> tuple[PlannedTask, ...]:
+    """With no store, only works out the digests."""
+
+    def pack(chosen: ChosenTask) -> PlannedTask:
+        task, folder = chosen.task, chosen.folder
+        return PlannedTask(
+            taskset=chosen.taskset,
+            name=task.name,
+            digest=store_task(store, task, folder) if store else task_digest(task, folder),
+            image_key=task.environment.image.fingerprint()[:16],
+            resources=task.environment.resources,
+            category=task.category,
+            difficulty=task.difficulty,
+        )
+
+    return tuple(in_parallel(store, pack, tasks) if store else map(pack, tasks))
+
+
+def _choose(entry: TaskEntry, shared: Picker, base: Path, cache: Path) -> list[ChosenTask]:
+    own = Picker(entry)
+    found = load_taskset(
+        entry.use,
+        base=base,
+        cache=cache,
+        registry=entry.registry,
+        wanted=lambda name: own.wants(name) & shared.wants(name),
+    )
+    own.refuse_idle_globs()
+    name, source = entry.label or found.name, without_credentials(entry.use)
+    return [ChosenTask(name, source, each.task, each.folder) for each in found.tasks[: entry.limit]]
