@@ -1,0 +1,39 @@
+# Each target first installs and starts whatever it needs and the machine lacks.
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+SETUP := deploy/setup.sh
+# By path, since make may look a command up in the PATH that it was started with.
+BIN := .venv/bin
+
+.PHONY: demo test lint heavy catalog stack constraints
+
+demo: ## Run a real sweep that needs no key
+	@$(SETUP) python docker redis images
+	$(BIN)/sweepyard run -a baseline -a mini-swe-agent -m mock/solver -m mock/idle -p starter
+
+test: lint ## Run the linters and the tests
+	@$(SETUP) all
+	$(BIN)/pytest -n 3
+
+lint: ## Check style, types and layers
+	@$(SETUP) python-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+heavy: ## Run the tests that are too slow for every commit
+	@$(SETUP) all
+	$(BIN)/pytest -m heavy
+
+catalog: ## Prove every harness in the catalog, and rewrite the table in docs/harnesses.md
+	@$(SETUP) python docker redis images
+	$(BIN)/python -m benchmarks.catalog
+
+stack: ## Bring up Redis, S3, workers and the dashboard in containers
+	@$(SETUP) docker compose debian stack-settings
+	docker compose --file deploy/compose.yaml up --build --detach --wait
+
+constraints: ## Pin the versions that the targets install
+	@$(SETUP) uv
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--group dev --output-file constraints.txt pyproject.toml
