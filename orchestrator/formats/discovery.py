@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import BadInput
+from orchestrator.formats import harness_bench
 from orchestrator.formats.harbor import loader as harbor
 from orchestrator.formats.task_folder import TaskFolder, list_folder
 from orchestrator.spec.task import Task
@@ -20,6 +21,7 @@ class _Format(NamedTuple):
 # By the file that marks a task's folder.
 FORMATS = {
     "task.toml": _Format(harbor.load_task, opaque=("environment/",)),
+    "task.yaml": _Format(lambda folder: harness_bench.load_task(folder.path)),
 }
 
 

@@ -1,9 +1,15 @@
 """An image that the engine holds."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import docker
 from docker.errors import ImageNotFound
+
+BASE = "sweepyard-base"
+"""In a task, this name means the image that is built from images/base."""
+BUILT = "sweepyard.built"
+"""A label on every layer that we build, by which untagged ones can be found."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,14 @@ class Image:
     env: dict[str, str]
     entrypoint: tuple[str, ...]
     volumes: tuple[str, ...]
+    command: tuple[str, ...] = ()
+    healthcheck: dict[str, Any] = field(default_factory=dict)
+    """As the engine gives it."""
+    triggers: tuple[str, ...] = ()
+    """Its ONBUILD instructions."""
+    platform: str = ""
+    digests: tuple[str, ...] = ()
+    """Its names in registries."""
     mapped: dict[str, str] = field(default_factory=dict)
     """The entries of the image map that went into it."""
 
@@ -35,4 +49,9 @@ def find(api: docker.APIClient, reference: str) -> Image | None:
         env=dict(entry.partition("=")[::2] for entry in config.get("Env") or ()),
         entrypoint=tuple(config.get("Entrypoint") or ()),
         volumes=tuple(config.get("Volumes") or ()),
+        command=tuple(config.get("Cmd") or ()),
+        healthcheck=config.get("Healthcheck") or {},
+        triggers=tuple(config.get("OnBuild") or ()),
+        platform=f"{found['Os']}/{found['Architecture']}",
+        digests=tuple(found.get("RepoDigests") or ()),
     )

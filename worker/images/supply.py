@@ -1,25 +1,39 @@
-"""Gets each image once, however many trials wait for it."""
+"""From a task's description of its image to an image on this engine."""
 
 import asyncio
 import hashlib
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from docker.errors import APIError
+import structlog
 
 from orchestrator.archive.packs import folder_digest
 from orchestrator.archive.store import Store
 from orchestrator.bundled import IMAGES
+from orchestrator.errors import BadInput
+from orchestrator.formats.task_folder import inside
+from orchestrator.formats.user_files import read_text
 from orchestrator.spec.outcome import Fault, Outcome
 from orchestrator.spec.task import ImageSource
-from worker.images.image import Image, find
-from worker.sandbox.engine import OURS, Engine
+from worker.images import builder, names
+from worker.images.dockerfile import parse
+from worker.images.image import BASE, Image
+from worker.images.lowering import Parent, lower
+from worker.images.once import Once
+from worker.images.stock import Exclusive, Stock
+from worker.sandbox.engine import Engine
 
-BASE = "sweepyard-base"
+BuildNetwork = Callable[[], AbstractAsyncContextManager[str]]
+"""Lends the id of a container whose network a task's build may use."""
+
 _LOCAL_DEBIAN = "sweepyard-debian:bookworm"
+_BUNDLED_TIMEOUT = 3600
+
+_log = structlog.get_logger()
 
 
 class Images:
@@ -27,58 +41,105 @@ class Images:
         self,
         engine: Engine,
         store: Store,
-        exclusive: Callable[[str], AbstractAsyncContextManager[object]],
+        exclusive: Exclusive,
+        *,
+        share: bool = False,
+        build_network: BuildNetwork | None = None,
     ) -> None:
+        """With `share`, images that no registry has go to other workers through the archive."""
         self._api = engine.api
-        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._architecture: str = engine.api.version()["Arch"]
+        self._stock = Stock(engine.api, store, exclusive, share)
+        self._build_network = build_network
+        self._once = Once[Image]()
+        self.last_used: dict[str, float] = {}
+        """By image id."""
 
     async def get(
         self, source: ImageSource, folder: Path, image_map: Mapping[str, str], sweep: str
     ) -> Image:
-        if source.reference is None and source.context is not None:
-            await self.bundled("base")
-            tag = f"sweepyard-image:{source.context_digest}"
-            return await self._built(tag, folder / source.context, {})
-        name = source.reference or BASE
-        mapped = {name: image_map[name]} if name in image_map else {}
-        name = mapped.get(name, name)
-        if name == BASE:
-            return await self.bundled("base")
-        async with self._locks[name]:
-            image = await asyncio.to_thread(find, self._api, name)
-            if image is None:
-                try:
-                    await asyncio.to_thread(self._api.pull, name)
-                except APIError as error:
-                    raise Fault(Outcome.SETUP_ERROR, f"Cannot pull {name}: {error}") from error
-                image = await asyncio.to_thread(find, self._api, name)
-        assert image
-        return replace(image, mapped=mapped)
+        named = partial(self._named, image_map, sweep)
+        if source.reference or source.context is None:
+            return await named(source.reference or BASE, "")
+        build = partial(self._from_dockerfile, source, folder, named)
+        key = (sweep, source.fingerprint(), None if source.context_digest else folder)
+        return self._used(await self._once.get(key, build))
 
     async def bundled(self, name: str) -> Image:
-        local = await asyncio.to_thread(find, self._api, _LOCAL_DEBIAN)
-        args = {"DEBIAN": _LOCAL_DEBIAN} if local else {}
-        key = hashlib.sha256(f"{folder_digest(IMAGES / name)}{args}".encode()).hexdigest()
-        image = await self._built(f"sweepyard-{name}:{key[:32]}", IMAGES / name, args)
+        """One of Sweepyard's own, from images/NAME."""
+        return self._used(await self._once.get(name, partial(self._bundled, name)))
+
+    def _used(self, image: Image) -> Image:
+        self.last_used[image.id] = time.time()
+        return image
+
+    async def _named(
+        self, image_map: Mapping[str, str], sweep: str, name: str, platform: str
+    ) -> Image:
+        mapped = names.map_entry(name, image_map)
+        name = next(iter(mapped.values()), name)
+        if not names.is_reference(name):
+            raise Fault(Outcome.SETUP_ERROR, f"{name!r:.200} is not the name of an image.")
+        if names.canonical(name) == names.canonical(BASE):
+            image = await self.bundled("base")
+        else:
+            pinned = partial(self._stock.pinned, name, platform, sweep)
+            image = self._used(await self._once.get((sweep, name, platform), pinned))
+        return replace(image, mapped=mapped)
+
+    async def _from_dockerfile(self, source: ImageSource, folder: Path, named: Parent) -> Image:
+        mapped: dict[str, str] = {}
+
+        async def parent(name: str, platform: str) -> Image:
+            image = await named(name, platform)
+            mapped.update(image.mapped)
+            return image
+
+        path = Path(source.context or "", source.dockerfile)
+        try:
+            context = inside(folder, source.context or "")
+            text = await self._lowered(inside(folder, path), source.args, source.target, parent)
+            digest = source.context_digest or await asyncio.to_thread(folder_digest, context)
+            tag = self._tag("image", digest, text)
+            build = partial(self._confined_build, tag, context, text, source.build_timeout)
+            return replace(await self._stock.built(tag, build), mapped=mapped)
+        except (BadInput, ValueError) as error:
+            raise Fault(Outcome.SETUP_ERROR, f"Cannot build {path}: {error}") from error
+
+    async def _bundled(self, name: str) -> Image:
+        context = IMAGES / name
+        args = {"DEBIAN": _LOCAL_DEBIAN} if await self._stock.local(_LOCAL_DEBIAN) else {}
+        tag = self._tag(name, folder_digest(context), *args.values())
+
+        async def build() -> None:
+            text = await self._lowered(context / "Dockerfile", args, None, self._stock.current)
+            await self._build(tag, context, text, _BUNDLED_TIMEOUT, "default")
+
+        image = await self._stock.built(tag, build)
+        # So that a task's author can `docker run sweepyard-base`.
         await asyncio.to_thread(self._api.tag, image.id, f"sweepyard-{name}", "latest")
         return image
 
-    async def _built(self, tag: str, context: Path, args: dict[str, str]) -> Image:
-        async with self._locks[tag]:
-            image = await asyncio.to_thread(find, self._api, tag)
-            return image or await asyncio.to_thread(self._build, tag, context, args)
+    def _lowered(
+        self, path: Path, args: Mapping[str, str], target: str | None, parent: Parent
+    ) -> Awaitable[str]:
+        arch = self._architecture
+        platform = {"PLATFORM": f"linux/{arch}", "OS": "linux", "ARCH": arch, "VARIANT": ""}
+        automatic = {side + key: platform[key] for side in ("BUILD", "TARGET") for key in platform}
+        return lower(parse(read_text(path), args, automatic), args, target, parent)
 
-    def _build(self, tag: str, context: Path, args: dict[str, str]) -> Image:
-        events = self._api.build(
-            str(context),
-            tag=tag,
-            buildargs=args,
-            labels={OURS: "1"},
-            forcerm=True,
-            rm=True,
-            decode=True,
-        )
-        log = "".join(event.get("stream") or event.get("error") or "" for event in events)
-        if image := find(self._api, tag):
-            return image
-        raise Fault(Outcome.SETUP_ERROR, f"The image does not build:\n{log[-2000:]}")
+    def _tag(self, kind: str, *ingredients: str) -> str:
+        digest = hashlib.sha256("\0".join((self._architecture, *ingredients)).encode())
+        return f"sweepyard-{kind}:{digest.hexdigest()[:32]}"
+
+    async def _confined_build(self, tag: str, context: Path, text: str, timeout: float) -> None:
+        async with self._build_network() if self._build_network else nullcontext() as holder:
+            network = f"container:{holder}" if holder else "none"
+            await self._build(tag, context, text, timeout, network)
+
+    async def _build(
+        self, tag: str, context: Path, text: str, timeout: float, network: str
+    ) -> None:
+        _log.info("image.building", image=tag)
+        await builder.build(self._api, context, text, tag, network, timeout)
+        _log.info("image.built", image=tag)
