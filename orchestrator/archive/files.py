@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 from collections import deque
 from contextlib import suppress
@@ -9,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from tarfile import TarError
 from typing import BinaryIO, NamedTuple
 
 import zstandard
@@ -27,7 +27,6 @@ _BLOCK = 2**16
 
 class Artifact(NamedTuple):
     path: str
-    """As `pull` writes it under artifacts/."""
     size: int
 
 
@@ -62,6 +61,8 @@ class AttemptFiles:
     def log(self, name: str, tail: int = 2**18) -> str:
         """The last `tail` bytes of layout.HARNESS_LOG or GRADER_LOG."""
         with self.open(name) or io.BytesIO() as stream:
+            if stream.seekable():
+                stream.seek(max(0, stream.seek(0, io.SEEK_END) - tail))
             blocks = deque(iter(partial(stream.read, _BLOCK), b""), maxlen=tail // _BLOCK + 2)
         return b"".join(blocks)[-tail:].decode(errors="replace")
 
@@ -71,14 +72,14 @@ class AttemptFiles:
         with self.open(layout.ARTIFACTS) or io.BytesIO() as stream, suppress(Unpackable):
             files = (member for member, content in read_members(stream) if content)
             for member in islice(files, limit):
-                found.append(Artifact(artifact_path(member.name), member.size))
+                found.append(Artifact(_shown_path(member.name), member.size))
         return found
 
     def artifact(self, path: str, limit: int = 2**20) -> bytes | None:
         """The first `limit` bytes of one of `artifacts`."""
-        with self.open(layout.ARTIFACTS) or io.BytesIO() as stream, suppress(Unpackable, TarError):
+        with self.open(layout.ARTIFACTS) or io.BytesIO() as stream, suppress(Unpackable):
             for member, content in read_members(stream):
-                if content and artifact_path(member.name) == path:
+                if content and _shown_path(member.name) == path:
                     return content.read(limit)
         return None
 
@@ -114,6 +115,11 @@ class AttemptFiles:
 
     def _key(self, name: str) -> str:
         return layout.attempt(self.sweep, self.trial, self.attempt or "") + name
+
+
+def _shown_path(member: str) -> str:
+    """A file's name need not be UTF-8, but a page's text must."""
+    return os.fsencode(artifact_path(member)).decode(errors="backslashreplace")
 
 
 def _harmless_path(member: str) -> str:

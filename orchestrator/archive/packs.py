@@ -122,7 +122,7 @@ def _pack(entries: list[Entry], task: Task | None, path: Path) -> None:
         tarfile.open(fileobj=compressed, mode="w|") as tar,
     ):
         if task:
-            description = task.model_dump_json(exclude_defaults=True).encode()
+            description = task.model_dump_json().encode()
             member = tarfile.TarInfo(_TASK)
             member.size = len(description)
             tar.addfile(member, io.BytesIO(description))

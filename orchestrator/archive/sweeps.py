@@ -117,7 +117,10 @@ class Archive:
     def started(self, plan: Plan) -> dict[str, Result]:
         """The results of the trials that have had an attempt, by trial id."""
         where, rows = layout.index(plan.name), self.rows(plan)
-        return {trial: self._parse(Result, row.json, where) for trial, row in rows.items()}
+        results = {trial: self._parse(Result, row.json, where) for trial, row in rows.items()}
+        if any(result.sweep != plan.name for result in results.values()):  # Paths are made of it.
+            raise Unreadable(self.store, layout.sweep(plan.name), "it has another sweep's result")
+        return results
 
     def rows(self, plan: Plan) -> dict[str, Row]:
         """As `started`, in less detail and much less time."""

@@ -7,6 +7,7 @@ import shutil
 import stat
 import tarfile
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -18,7 +19,14 @@ from orchestrator.errors import BadInput
 MAX_DEPTH = 100
 _MAX_HEADER_BYTES = 32 * 1024
 # What a file system answers to a name that it cannot hold, or that another member has taken.
-_BAD_NAME = {errno.EEXIST, errno.EILSEQ, errno.EINVAL, errno.ENAMETOOLONG, errno.ENOTDIR}
+_BAD_NAME = {
+    errno.EEXIST,
+    errno.EILSEQ,
+    errno.EINVAL,
+    errno.ENAMETOOLONG,
+    errno.ENOENT,
+    errno.ENOTDIR,
+}
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,7 @@ def read_members(
                 plain = member.isfile() and not member.issparse()
                 yield member, tar.extractfile(member) if plain else None
                 member.pax_headers = {}  # tarfile keeps every member that it has seen.
+        source.decompress(_MAX_HEADER_BYTES)  # Past the padding, to the checksum.
     except (tarfile.TarError, ValueError, IndexError) as error:
         raise Unpackable(f"it is damaged ({error})") from error
 
@@ -127,6 +136,12 @@ class _Rationed(io.RawIOBase):
         self.ration -= size
         if self.ration < 0:
             raise Unpackable("it has an overlong header")
+        # tarfile would take a stream that stops between two members for a whole one.
+        if data := self.decompress(size):
+            return data
+        raise Unpackable("it is damaged (cut short)")
+
+    def decompress(self, size: int) -> bytes:
         try:
             return self._stream.read(size)
         except zstandard.ZstdError as error:
@@ -151,23 +166,30 @@ def unpack(
         if ".." in parts or "\0" in member.name + member.linkname or len(parts) > MAX_DEPTH + 1:
             skipped(member.name, "an unsafe or too deep path")
             continue
-        try:
+        with _skipping(member, skipped):
             if content is not None:
                 _write(folders.place(parts), content, _mode(member.mode))
             elif member.isdir():
                 folders.make(parts)
             elif member.issym() and links:
-                deferred_links.append((member.linkname, folders.place(parts)))
+                deferred_links.append((member, folders.place(parts)))
             else:
                 is_link = member.issym() or member.islnk()
                 skipped(member.name, f"a link to {member.linkname}" if is_link else "no plain file")
-        except OSError as error:
-            if error.errno not in _BAD_NAME:
-                raise
-            skipped(member.name, os.strerror(error.errno))
     # Last, and in folders that are known to be real, so that nothing is written through one.
-    for destination, path in deferred_links:
-        os.symlink(destination, path)
+    for member, path in deferred_links:
+        with _skipping(member, skipped):
+            os.symlink(member.linkname, path)
+
+
+@contextmanager
+def _skipping(member: tarfile.TarInfo, skipped: Callable[[str, str], object]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _BAD_NAME:
+            raise
+        skipped(member.name, os.strerror(error.errno))
 
 
 class _Folders:
@@ -192,10 +214,7 @@ class _Folders:
 
 def _write(path: str, content: IO[bytes], mode: int) -> None:
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        try:
-            shutil.copyfileobj(content, file)
-        except tarfile.TarError as error:
-            raise Unpackable(f"it is damaged ({error})") from error
+        shutil.copyfileobj(content, file)
 
 
 def _mode(bits: int) -> int:

@@ -9,6 +9,7 @@ import click
 from orchestrator.archive.selection import Selection
 from orchestrator.archive.sweeps import Archive
 from orchestrator.archive.trees import Caps
+from orchestrator.cli.completion import sweep_names
 from orchestrator.cli.selection_flags import selection_flags
 from orchestrator.cli.tables import json_option, print_json
 from orchestrator.cli.terminal import printable
@@ -18,7 +19,7 @@ from orchestrator.transcripts.exports import FORMATS
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("sweeps", metavar="SWEEP...", nargs=-1, required=True)
+@click.argument("sweeps", metavar="SWEEP...", nargs=-1, required=True, shell_complete=sweep_names)
 @click.option(
     "-o",
     "--output",

@@ -9,6 +9,7 @@ import click
 
 from orchestrator.archive.selection import Selection
 from orchestrator.archive.sweeps import Archive
+from orchestrator.cli.completion import sweep_argument
 from orchestrator.cli.selection_flags import selection_flags
 from orchestrator.cli.tables import json_option, print_json, print_table
 from orchestrator.settings import load_settings
@@ -19,7 +20,7 @@ _NOTE_WIDTH = 80
 
 
 @click.command()
-@click.argument("sweep")
+@sweep_argument
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet.")
 @click.option("--parquet", type=click.Path(dir_okay=False, path_type=Path), help="Write this file.")

@@ -11,6 +11,7 @@ from orchestrator.archive import layout
 from orchestrator.archive.files import AttemptFiles
 from orchestrator.archive.selection import find_trial
 from orchestrator.archive.sweeps import Archive
+from orchestrator.cli.completion import sweep_argument
 from orchestrator.cli.tables import json_option, print_json
 from orchestrator.cli.transcript import Transcript, tokens
 from orchestrator.errors import BadInput
@@ -22,7 +23,7 @@ from orchestrator.units import dollars, duration
 
 
 @click.command()
-@click.argument("sweep")
+@sweep_argument
 @click.argument("wanted", metavar="TRIAL")
 @click.option(
     "-f", "--follow", is_flag=True, help="Print each call as it ends, until the trial does."

@@ -24,6 +24,11 @@ def print_json(value: Any) -> None:
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], *, err: bool = False
 ) -> None:
+    header, *body = table_lines(headers, rows)
+    click.echo("\n".join([click.style(header, bold=True), *body]), err=err)
+
+
+def table_lines(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     """Never wraps or cuts, so that rows can be piped. A header that starts with `>` aligns right.
 
     None prints as `-`.
@@ -39,9 +44,7 @@ def print_table(
             cells.append(padding + text if header.startswith(">") else text + padding)
         return "  ".join(cells).rstrip()
 
-    click.echo(
-        "\n".join([click.style(aligned(lines[0]), bold=True), *map(aligned, lines[1:])]), err=err
-    )
+    return list(map(aligned, lines))
 
 
 def _cell(value: object) -> str:

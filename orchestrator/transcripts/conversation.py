@@ -72,7 +72,7 @@ class _Threader:
     def add(self, call: Call) -> None:
         system, history = self._reader.request(call)
         history = self._stored_history(call) + history
-        fits = (_fit(thread, system, history) for thread in self._candidates(call, history))
+        fits = (_fit(thread, call, system, history) for thread in self._candidates(call, history))
         fit = max(filter(None, fits), key=lambda fit: fit.closeness, default=None)
         sent = (*history[fit.new_from :],) if fit else (*system, *history)
         reply, tools = self._reader.reply(call), self._reader.tools(call)
@@ -134,14 +134,15 @@ class _Fit:
     closeness: tuple[int, bool, int]
 
 
-def _fit(thread: Thread, system: list[Message], history: list[Message]) -> _Fit | None:
+def _fit(thread: Thread, call: Call, system: list[Message], history: list[Message]) -> _Fit | None:
     last = thread.exchanges[-1]
     shared = _shared(last.history, history)
     answered = _last_reply(history)
     same_system = [each.key for each in system] == [each.key for each in last.system]
     replies = (each.reply.key for each in reversed(thread.exchanges) if each.reply)
     answers_it = answered >= 0 and history[answered].key in replies
-    if shared == len(last.history) and (same_system or answered >= 0):
+    repeats_it = same_system and call.round == last.call.round
+    if shared == len(last.history) and (repeats_it or answered >= 0):
         echoed = shared < len(history) and history[shared].role == "assistant"
         answered_before = bool(last.reply and last.reply.parts and not last.failure)
         new_from = shared + (echoed and last.reply is not None)

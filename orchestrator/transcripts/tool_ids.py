@@ -16,6 +16,8 @@ class ToolIds:
         """Each call has an id of its own. A result that answers no call has none."""
         if message.role == "assistant":
             self._unanswered = []
+        elif message.role != "tool":
+            return message
         return replace(message, parts=tuple(map(self._part, message.parts)))
 
     def _part(self, part: Part) -> Part:

@@ -1,0 +1,58 @@
+"""Attempts and tar streams, written by hand."""
+
+import itertools
+import tarfile
+import tempfile
+from datetime import timedelta
+from pathlib import Path
+
+import zstandard
+
+from benchmarks.synthetic_archive import START
+from orchestrator.archive import layout
+from orchestrator.archive.call_log import CallLogWriter
+from orchestrator.spec.call import Usage
+from orchestrator.spec.result import Attempt
+
+_serial = itertools.count()
+
+
+def attempt_at(plan, number=0, reward=1.0, cost=0.25, **fields):
+    serial = next(_serial)
+    return Attempt(
+        sweep=plan.name,
+        trial=plan.trial(number).id,
+        id=f"attempt{serial}",
+        started_at=START + timedelta(seconds=serial),
+        reward=reward,
+        usage=Usage(calls=1, cost_usd=cost),
+        **{"outcome": "infra_error" if reward is None else "completed", **fields},
+    )
+
+
+def finish(archive, plan, number=0, *, calls=(), files=None, **fields):
+    """Archives an attempt as a worker does, short of indexing it. Returns the trial's result."""
+    attempt = attempt_at(plan, number, **fields)
+    with tempfile.TemporaryDirectory() as folder:
+        if calls:
+            CallLogWriter(Path(folder, layout.CALLS)).write(*calls)
+        for name, content in (files or {}).items():
+            Path(folder, name).write_bytes(content)
+        archive.save_attempt(attempt, Path(folder))
+    return archive.commit(plan.trial(number), attempt)
+
+
+def member(name, content=b"", **fields):
+    info = tarfile.TarInfo(name)
+    for field, value in {"size": len(content), **fields}.items():
+        setattr(info, field, value)
+    padding = bytes(-len(content) % tarfile.BLOCKSIZE)
+    return info.tobuf(tarfile.PAX_FORMAT) + content + padding
+
+
+def link(name, to):
+    return member(name, type=tarfile.SYMTYPE, linkname=str(to))
+
+
+def tar_zst(*members):
+    return zstandard.compress(b"".join(members) + bytes(1024))

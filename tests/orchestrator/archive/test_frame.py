@@ -1,0 +1,35 @@
+from benchmarks.synthetic_archive import START, synthetic_plan, synthetic_sweep
+from orchestrator.archive.frame import frame_of, sweep_frame
+from orchestrator.spec.harness import Harness
+from orchestrator.spec.plan import Cell
+from tests.orchestrator.archive.records import finish
+
+
+def test_the_frame_says_what_the_results_say(archive):
+    plan = synthetic_sweep(archive, tasks=30, repeats=2, detailed=0)
+    for row, result in zip(
+        sweep_frame(archive, plan).to_dicts(), archive.results(plan), strict=True
+    ):
+        expected = result.model_dump()
+        expected |= expected.pop("usage")
+        expected |= {f"{name}_seconds": value for name, value in expected.pop("seconds").items()}
+        expected |= {"provider_model": expected["provenance"].pop("model"), "flags": []}
+        expected |= expected.pop("provenance")
+        assert row.pop("category")
+        assert row.pop("difficulty")
+        assert row == {name: expected[name] for name in row}
+
+
+def test_pending_trials_and_harnesses_with_no_model_have_rows(archive):
+    plan = synthetic_plan(repeats=2)
+    oracle = Cell(harness=Harness(label="oracle", builtin="oracle"))
+    plan = plan.model_copy(update={"cells": (*plan.cells, oracle)})
+    done = finish(archive, plan, 3, rewards={'odd "key"\n': 0.5})
+    frame = sweep_frame(archive, plan)
+    assert frame.drop("category", "difficulty").to_dicts() == (
+        frame_of(archive.results(plan)).drop("category", "difficulty").to_dicts()
+    )
+    assert frame["outcome"].to_list().count("pending") == plan.size - 1
+    assert frame.row(3, named=True)["rewards"] == done.rewards
+    assert frame["started_at"][3] >= START
+    assert sweep_frame(archive, plan, indexed_only=True)["reward"].null_count() == plan.size

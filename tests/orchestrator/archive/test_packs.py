@@ -1,0 +1,90 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from orchestrator.archive import layout, packs
+from orchestrator.archive.trees import Unpackable
+from orchestrator.errors import BadInput
+from orchestrator.spec.task import Step, Task
+from tests.orchestrator.archive.records import link, member, tar_zst
+
+TASK = Task(name="t", format="harbor", steps=[Step(prompts=["Do it."])], ignored=["notes"])
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("src/run.sh", "src/fixture/.git/HEAD", ".git/HEAD", "notes/private"):
+        (path := tmp_path / "folder" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(name)
+    (tmp_path / "folder/src/run.sh").chmod(0o700)
+    (tmp_path / "folder/empty").mkdir()
+    return tmp_path / "folder"
+
+
+def test_a_task_comes_back_as_it_went_in(store, folder, tmp_path):
+    digest = packs.store_task(store, TASK, folder)
+    with ThreadPoolExecutor(4) as threads:
+        fetched = threads.map(lambda _: packs.fetch_task(store, digest, tmp_path / "cache"), "1234")
+    for task, copy in fetched:
+        assert task == TASK
+        assert packs.task_digest(task, copy) == digest == packs.task_digest(TASK, folder)
+        assert sorted(os.listdir(copy)) == ["empty", "src"]
+        assert (copy / "src/fixture/.git/HEAD").exists()
+    assert os.listdir(tmp_path / "cache") == [digest]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda script: script.write_text("other"),
+        lambda script: script.chmod(0o600),
+        lambda script: script.rename(script.with_name("other")),
+        lambda script: script.with_name("new").mkdir(),
+        lambda script: script.with_name("new").symlink_to("run.sh"),
+    ],
+)
+def test_the_digest_follows_the_content(folder, change):
+    before = packs.folder_digest(folder)
+    change(folder / "src/run.sh")
+    assert packs.folder_digest(folder) != before
+
+
+def test_the_digest_ignores_times_umask_and_git(folder):
+    before = packs.folder_digest(folder)
+    os.utime(folder / "src/run.sh", (1, 1))
+    (folder / "src/run.sh").chmod(0o775)
+    (folder / ".git/HEAD").write_text("moved")
+    assert packs.folder_digest(folder) == before
+
+
+def test_links_are_packed_as_links_and_pipes_not_at_all(archive, folder, tmp_path):
+    (tmp_path / "secrets").mkdir()
+    (tmp_path / "secrets/key").write_text("secret")
+    (folder / "outside").symlink_to(tmp_path / "secrets")
+    (folder / "loop").symlink_to("loop")
+    os.mkfifo(folder / "pipe")
+    digest = packs.store_folder(archive.store, folder)
+    (tmp_path / "secrets/key").unlink()
+    copy = packs.fetch_folder(archive.store, digest, tmp_path / "cache")
+    assert (copy / "outside").is_symlink()
+    assert not (copy / "outside/key").exists()
+    assert not (copy / "pipe").exists()
+
+
+def test_a_huge_or_deep_folder_is_refused_unread(folder):
+    with (folder / "sparse").open("wb") as sparse:
+        sparse.truncate(2**40)
+    with pytest.raises(BadInput, match="holds over"):
+        packs.folder_digest(folder)
+    (folder / ("d/" * 101)).mkdir(parents=True)
+    with pytest.raises(BadInput, match="folders deep"):
+        packs.folder_digest(folder, ["sparse"])
+
+
+@pytest.mark.parametrize("forged", [member("files/../../../up"), link("files", "..")], ids=range(2))
+def test_a_forged_pack_leaves_nothing_in_the_cache(archive, tmp_path, forged):
+    archive.store.write(layout.pack("0" * 64), tar_zst(forged))
+    with pytest.raises(Unpackable):
+        packs.fetch_folder(archive.store, "0" * 64, tmp_path / "cache")
+    assert not os.listdir(tmp_path / "cache")
