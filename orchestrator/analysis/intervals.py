@@ -86,7 +86,8 @@ def p_values(differences: Samples, scale: Scale) -> Floats:
     student = 2 * stdtr(n - 1, -gap / np.sqrt(differences.variance / (n - 1)))
     unseen = np.minimum(gap / (differences.tied * (gap + scale.span)), 1)
     wilson = 2 * ndtr(-np.sqrt(n * unseen / (1 - unseen)))
-    return np.nan_to_num(np.maximum(student, wilson), nan=1)
+    p: Floats = np.maximum(student, wilson)
+    return np.nan_to_num(p, nan=1)
 
 
 def holm(p: Floats, family: int) -> Floats:
@@ -113,7 +114,7 @@ def _allow_for_unseen(
 
 
 def _t(size: Floats) -> Floats:
-    return stdtrit(size - 1, 1 - ALPHA / 2)
+    return np.asarray(stdtrit(size - 1, 1 - ALPHA / 2), dtype=float)
 
 
 def _longest_run(rows: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 from scipy.special import gammaln
 
 from orchestrator.analysis.intervals import Floats, Samples, Scale, mean_interval
@@ -34,11 +35,11 @@ class Standing(Estimate):
     mean_unscored_as_zero: float
     scored: int
     unscored: int
-    unscored_by_cause: dict[str, int] = {}
+    unscored_by_cause: dict[str, int] = Field(default={})
     flagged: int
-    pass_at_k: dict[int, float] = {}
+    pass_at_k: dict[int, float] = Field(default={})
     """The chance that at least one of k repeats gets full marks."""
-    pass_all_k: dict[int, float] = {}
+    pass_all_k: dict[int, float] = Field(default={})
     """pass^k: the chance that all of them do."""
     disagreement: float | None = None
     """Of the tasks with several scored repeats, the share on which their scores differ."""
@@ -57,7 +58,7 @@ class Standing(Estimate):
 
 def standings(scores: TaskScores, taskset: str) -> list[Standing]:
     """Best first."""
-    rows = [dict(entry) | {"taskset": taskset} for entry in scores.entries]
+    rows: list[dict[str, Any]] = [{**vars(entry), "taskset": taskset} for entry in scores.entries]
     for row, estimate in zip(rows, _estimates(scores.means, scores.scale), strict=True):
         row |= estimate
     for figures in (*_totals(scores), *_steadiness(scores)):
@@ -147,9 +148,10 @@ def _steadiness(scores: TaskScores) -> Iterator[dict[str, Any]]:
 
 def _chance_of_all(marked: Floats, total: Floats, k: int) -> Floats:
     """That k drawn from `total` are all among the `marked`."""
-    log_factorial = gammaln(np.arange(total.max() + 1) + 1)
+    log_factorial: Floats = gammaln(np.arange(total.max() + 1) + 1)
 
     def log_arrangements(n: Floats) -> Floats:
         return log_factorial[n.astype(int)] - log_factorial[(n - k).clip(0).astype(int)]
 
-    return np.where(marked >= k, np.exp(log_arrangements(marked) - log_arrangements(total)), 0)
+    chance: Floats = np.exp(log_arrangements(marked) - log_arrangements(total))
+    return np.where(marked >= k, chance, 0.0)

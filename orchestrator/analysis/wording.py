@@ -33,5 +33,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+def tally(**counts: int) -> str:
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+
 def causes(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {cause}" for cause, count in counts.items()) or "0"

@@ -1,0 +1,35 @@
+"""Pages of an archive that may be changing, for HTTP and MCP alike."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orchestrator.archive.sweeps import Archive
+from orchestrator.formats.sources import TaskSet
+from orchestrator.settings import Settings
+from orchestrator.web.addresses import Address, NotFound
+from orchestrator.web.render import render
+from orchestrator.web.render.links import Links
+from orchestrator.web.routes import page_at
+from orchestrator.web.site import Site
+from orchestrator.web.snapshot import Watcher
+
+
+class Dashboard:
+    def __init__(self, settings: Settings, added: Sequence[TaskSet] = ()) -> None:
+        archive = Archive.at(settings.archive)
+        self.settings = settings
+        self._watcher = Watcher(archive)
+        self._site = Site(settings, archive, self._watcher.latest(), added)
+
+    def site(self, *, certain: bool = False) -> Site:
+        snapshot = self._watcher.latest(certain=certain)
+        if snapshot is not self._site.snapshot:
+            self._site = replace(self._site, snapshot=snapshot)
+        return self._site
+
+    def read(self, here: Address, suffix: str) -> str:
+        try:
+            page = page_at(self.site(), here)
+        except NotFound:  # It may have been made a moment ago.
+            page = page_at(self.site(certain=True), here)
+        return render(page, Links(here, suffix))

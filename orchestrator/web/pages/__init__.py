@@ -1,0 +1,1 @@
+"""What each page says. None of these modules knows of markup."""

@@ -1,0 +1,94 @@
+"""One attempt at a trial, read from the archive as far as a site may show it."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Self
+
+from orchestrator.archive.files import AttemptFiles
+from orchestrator.errors import did_you_mean
+from orchestrator.spec.call import Call
+from orchestrator.spec.plan import Trial
+from orchestrator.spec.result import Attempt
+from orchestrator.transcripts.conversation import Thread, threads_of
+from orchestrator.web import addresses
+from orchestrator.web.addresses import Address, NotFound
+from orchestrator.web.page import Link
+from orchestrator.web.pages import navigation
+from orchestrator.web.site import Site
+from orchestrator.web.snapshot import Sweep
+
+# An attempt never changes, and its calls are read one page after another.
+_calls_of = lru_cache(maxsize=8)(AttemptFiles.calls)
+artifacts_of = lru_cache(maxsize=8)(AttemptFiles.artifacts)
+
+
+@dataclass(frozen=True)
+class ArchivedTrial:
+    site: Site
+    sweep: Sweep
+    trial: Trial
+    row: dict[str, Any]
+    """Of the sweep's frame."""
+    chosen: str
+    """The id of an attempt other than the one that the result shows."""
+
+    @classmethod
+    def find(cls, site: Site, sweep_slug: str, trial_id: str, attempt: str = "") -> Self:
+        sweep = site.sweep(sweep_slug)
+        number = sweep.trials["trial"].index_of(trial_id)
+        if number is None:
+            hint = did_you_mean(trial_id[:200], sweep.trials["trial"].head(500))
+            raise NotFound(f"Sweep {sweep.name} has no trial {trial_id!r}.{hint}")
+        row = sweep.trials.row(number, named=True)
+        found = cls(site, sweep, sweep.plan.trial(number), row, attempt)
+        if attempt and not found.attempt:
+            raise NotFound(f"This trial has no attempt {attempt!r}.")
+        return found
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        return self.site.archive.attempts(self.sweep.name, self.trial.id)
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return next((each for each in self.attempts if each.id == self.files.attempt), None)
+
+    @property
+    def files(self) -> AttemptFiles:
+        attempt = self.chosen or self.row["attempt"]
+        return AttemptFiles(self.site.archive.store, self.sweep.name, self.trial.id, attempt)
+
+    @property
+    def withheld(self) -> bool:
+        """The work of `oracle` and of `mock/solver` is the task's solution."""
+        cell = self.trial.cell
+        solves = cell.harness.builtin == "oracle" or (
+            cell.model and cell.model.use == "mock/solver"
+        )
+        return bool(solves) and not self.site.disclosure.solutions
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        calls = [] if self.withheld else _calls_of(self.files)
+        return [call for call in calls if call.role == "agent" or self.site.disclosure.graders]
+
+    @cached_property
+    def threads(self) -> list[Thread]:
+        return threads_of(self.calls)
+
+    @property
+    def title(self) -> str:
+        return f"{self.trial.task.name} #{self.trial.repeat}"
+
+    @property
+    def trail(self) -> list[Link]:
+        top = addresses.sweep(self.sweep.name)
+        return [navigation.SWEEPS, Link(self.sweep.name, top), Link("Trials", top.below("trials"))]
+
+    def address(self, *below: object) -> Address:
+        return (
+            addresses.trial(self.sweep.name, self.trial.id).below(*below).where(attempt=self.chosen)
+        )
+
+    def call_address(self, seq: int) -> Address | None:
+        return self.address("calls", seq) if self.site.disclosure.raw_calls else None

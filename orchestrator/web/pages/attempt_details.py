@@ -1,0 +1,117 @@
+"""The parts of a trial's page that tell how an attempt went, beside its conversation."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from orchestrator.archive import layout
+from orchestrator.spec.call import Call
+from orchestrator.transcripts.messages import as_text
+from orchestrator.units import duration
+from orchestrator.web import page as p
+from orchestrator.web.pages import values
+from orchestrator.web.pages.archived_trial import ArchivedTrial, artifacts_of
+
+_PHASES = {"setup": "", "agent": "busy", "grade": "tool"}
+_FILES_SHOWN = 200
+_LOG_TAIL = 2**16
+
+
+def timeline(it: ArchivedTrial, calls: Sequence[Call]) -> Iterator[p.Section]:
+    if not (attempt := it.attempt):
+        return
+    spans, start = [], 0.0
+    for phase, look in _PHASES.items():
+        seconds = getattr(attempt.seconds, phase)
+        spans.append(p.Span("Phases", f"{phase} {duration(seconds)}", start, seconds, look))
+        start += seconds
+    spans += (
+        p.Span(
+            "Calls" if call.role == "agent" else "Judge",
+            f"call {call.seq}, {duration(call.seconds)}",
+            max(0, (call.started_at - attempt.started_at).total_seconds()),
+            call.seconds,
+            "bad" if call.error or call.status >= 400 else "good",
+            it.call_address(call.seq),
+        )
+        for call in calls
+    )
+    yield p.Section("timeline", p.Timeline(spans))
+
+
+def grading(it: ArchivedTrial) -> Iterator[p.Section]:
+    if not (attempt := it.attempt):
+        return
+    rewards = {key: values.score(value) for key, value in attempt.rewards.items()}
+    blocks: list[p.Block] = [p.Facts(rewards)] if rewards else []
+    if attempt.checks is not None and it.site.disclosure.graders:
+        if rows := [_check(each) for each in _listed_checks(attempt.checks)]:
+            blocks.append(p.Table(rows))
+        account = json.dumps(attempt.checks, indent=2, ensure_ascii=False)
+        blocks.append(p.Text(account, "The grader's full account", "json", folded=bool(rows)))
+    yield p.Section("grading", blocks, half=True)
+
+
+def changed_files(it: ArchivedTrial) -> Iterator[p.Section]:
+    if it.withheld or not (attempt := it.attempt) or not attempt.change:
+        return
+    written, deleted = artifacts_of(it.files), attempt.change.deleted
+    rows: list[p.Record] = [
+        {
+            "file": values.link(path, it.address("files", path))._replace(look="long"),
+            "change": "written",
+            "size": values.size(size),
+        }
+        for path, size in written[:_FILES_SHOWN]
+    ]
+    rows += ({"file": path, "change": "deleted", "size": None} for path in deleted[:_FILES_SHOWN])
+    note = ""
+    if not attempt.change.complete:
+        note = "The agent changed more than the archive keeps."
+    elif len(rows) < len(written) + len(deleted):
+        note = "These are the first. `sweepyard pull` gives them all."
+    table = p.Table(rows, "The agent changed no file.")
+    yield p.Section("changed_files", table, note=note, half=True)
+
+
+def logs(it: ArchivedTrial) -> Iterator[p.Text]:
+    of_grader = [layout.GRADER_LOG] if it.site.disclosure.graders else []
+    for name in () if it.withheld else (layout.HARNESS_LOG, *of_grader, layout.CONNECTIONS):
+        if text := it.files.log(name, _LOG_TAIL):
+            label = f"The end of {name}" if len(text.encode()) >= _LOG_TAIL else name
+            yield p.Text(text, label, language="", folded=bool(it.calls))
+
+
+def provenance(it: ArchivedTrial) -> p.Facts:
+    facts: dict[str, p.Cell] = {
+        "trial": it.trial.id,
+        "task": values.task(it.trial.task.taskset, it.trial.task.name),
+        "harness": values.harness(it.row["harness"]),
+    }
+    if attempt := it.attempt:
+        facts |= {"attempt": attempt.id, "started": values.moment(attempt.started_at)}
+        facts["spent_in_all_usd"] = values.dollars(it.row["spent_usd"])
+        for key, value in attempt.provenance.model_dump(exclude_defaults=True).items():
+            pairs = value.items() if isinstance(value, dict) else ()
+            facts[key] = p.Value(value, ", ".join(f"{k} = {v}" for k, v in pairs) or value)
+    return p.Facts(facts)
+
+
+def _listed_checks(checks: Any) -> list[dict[str, Any]]:
+    """Graders agree on no shape, but most give a list of objects, often under `checks`."""
+    listed = checks.get("checks") if isinstance(checks, dict) else checks
+    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+
+
+def _check(check: dict[str, Any]) -> p.Record:
+    def first(*keys: str) -> Any:
+        return next((check[key] for key in keys if check.get(key) is not None), None)
+
+    passed = first("pass", "passed", "ok")
+    return {
+        "check": values.sentence(as_text(first("label", "name", "id"))),
+        "result": None
+        if passed is None
+        else values.badge(*(("pass", "good") if passed else ("fail", "bad"))),
+        "detail": values.sentence(as_text(first("detail", "message"))[:300]),
+    }

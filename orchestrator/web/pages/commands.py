@@ -1,0 +1,57 @@
+"""The command that runs a task, a harness, or a trial again."""
+
+import glob
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from orchestrator.spec.harness import Harness
+from orchestrator.spec.model import Model
+from orchestrator.spec.plan import Plan, Trial
+from orchestrator.web.page import Text
+
+
+def command_for_task(source: str, name: str) -> Text:
+    return _run("-a", "HARNESS", "-m", "MODEL", "-p", source, "-i", glob.escape(name))
+
+
+def command_for_harness(harness: Harness) -> Text:
+    model = ("-m", "MODEL") if harness.needs_model else ()
+    return _run("-a", harness.use or harness.label, *model, "-p", "TASKS")
+
+
+def command_for_trial(plan: Plan, trial: Trial, *, with_variables: bool) -> Text:
+    """Flags where they can say it all, and otherwise a sweep file."""
+    harness, model = trial.cell.harness, trial.cell.model
+    options = harness.options.model_dump(mode="json", exclude_defaults=True)
+    rest = plan.conditions.model_dump(mode="json", exclude_defaults=True)
+    if judge := plan.conditions.judge:
+        rest["judge"] = _entry(judge)
+    if "passed_variables" in rest:
+        rest["pass_env"] = rest.pop("passed_variables")
+    if not with_variables:
+        options, rest = _masked(options, "env"), _masked(rest, "agent_env")
+
+    use, source = harness.use or harness.label, plan.sources.get(trial.task.taskset, "TASKS")
+    words = ["-p", source, "-i", glob.escape(trial.task.name)]
+    if not (options or rest or (model and len(_entry(model)) > 1)):
+        return _run("-a", use, *(["-m", model.use] if model else []), *words)
+    entries = {"harnesses": [{"use": use, **options}], "models": [_entry(model)] if model else []}
+    # Indented, so that no text in it can end the here-document.
+    lines = yaml.safe_dump(entries | rest, sort_keys=False, allow_unicode=True).splitlines()
+    document = "".join(f"  {line}\n" for line in lines)
+    return _run("again.yaml", *words, before=f"cat > again.yaml <<'END'\n{document}END\n")
+
+
+def _run(*words: str, before: str = "") -> Text:
+    return Text(f"{before}sweepyard run {shlex.join(words)}", language="sh")
+
+
+def _entry(model: Model) -> dict[str, Any]:
+    return model.model_dump(include={"use", "effort", "params"}, exclude_defaults=True)
+
+
+def _masked(settings: Mapping[str, Any], key: str) -> dict[str, Any]:
+    return {**settings, **({key: dict.fromkeys(settings[key], "...")} if key in settings else {})}

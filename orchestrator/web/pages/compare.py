@@ -1,0 +1,91 @@
+"""`sweepyard compare` as a page."""
+
+import polars as pl
+
+from orchestrator.analysis import wording
+from orchestrator.analysis.regression import (
+    DEFAULT_MARGIN,
+    Regression,
+    Side,
+    Verdict,
+    arms_of,
+    check_regression,
+)
+from orchestrator.analysis.task_scores import REWARD
+from orchestrator.errors import BadInput
+from orchestrator.web import page as p
+from orchestrator.web.addresses import Address, slug
+from orchestrator.web.pages import navigation, values
+from orchestrator.web.site import Site
+
+_TONES = {Verdict.NO_WORSE: "good", Verdict.WORSE: "bad", Verdict.UNDECIDED: "warn"}
+_CHANGES_SHOWN = 100
+
+
+def regression(site: Site, here: Address) -> p.Page:
+    sides = [
+        side
+        for name, sweep in site.snapshot.sweeps.items()
+        for side in (name, *(f"{name}:{arm}" for arm in sorted(arms_of(sweep.trials))))
+    ]
+    fields = [
+        p.Field("base", sides, "Choose"),
+        p.Field("new", sides, "Choose"),
+        p.Field("margin", hint=str(DEFAULT_MARGIN)),
+        p.Field("metric", hint=REWARD),
+    ]
+    answer = _answer(site, here) if here.get("base") and here.get("new") else None
+    return p.Page(
+        "Compare",
+        _sections(answer) if answer else [],
+        summary=answer.summary if answer else "Is one sweep, or one arm of it, worse than another?",
+        tabs=navigation.compare_tabs(here),
+        warnings=answer.warnings if answer else [],
+        form=p.Form(fields, "Compare"),
+    )
+
+
+def _answer(site: Site, here: Address) -> Regression:
+    def trials_of(name: str) -> pl.DataFrame:
+        return site.sweep(slug(name)).trials
+
+    try:
+        margin = float(here.get("margin", str(DEFAULT_MARGIN)))
+    except ValueError:
+        raise BadInput("`margin` must be a number. For 3 points, write 0.03.") from None
+    base, new = (Side.pick(here.get(side), trials_of) for side in ("base", "new"))
+    return check_regression(base, new, margin, here.get("metric", REWARD))
+
+
+def _sections(answer: Regression) -> list[p.Section]:
+    result: p.Record = {
+        "verdict": values.badge(answer.verdict, _TONES[answer.verdict]),
+        "difference": values.score(answer.difference, signed=True),
+        "ci95": p.Value(answer.ci95, wording.interval(answer.ci95, signed=True)),
+        "tasks": answer.tasks,
+    }
+    sides: list[p.Record] = [
+        {
+            "side": role,
+            "name": side.name,
+            "mean": values.score(side.mean),
+            "scored": side.scored,
+            "no_reward": values.causes(side.unscored_by_cause),
+        }
+        for role, side in (("base", answer.base), ("new", answer.new))
+    ]
+    changes: list[p.Record] = [
+        {
+            "task": values.task(each.taskset, each.task),
+            "base": values.score(each.base),
+            "new": values.score(each.new),
+            "change": values.score(each.new - each.base, signed=True),
+        }
+        for each in answer.changes[:_CHANGES_SHOWN]
+    ]
+    note = f"{wording.counted(len(answer.changes), 'task')}, largest fall first."
+    return [
+        p.Section("result", p.Facts(result, prominent=True), title=""),
+        p.Section("sides", p.Table(sides)),
+        p.Section("changes", p.Table(changes, "No task's score changed."), note=note),
+    ]

@@ -1,0 +1,53 @@
+"""The archive's sweeps."""
+
+from orchestrator.analysis.report import Question
+from orchestrator.analysis.wording import counted
+from orchestrator.web import addresses
+from orchestrator.web.page import Facts, Page, Record, Section, Table, Text, Value
+from orchestrator.web.pages import values
+from orchestrator.web.site import Site
+from orchestrator.web.snapshot import Sweep
+
+_FIRST_SWEEP = "sweepyard run -a baseline -m mock/solver -m mock/idle -p starter"
+
+
+def overview(site: Site) -> Page:
+    sweeps, trials = site.snapshot.sweeps.values(), site.snapshot.trials
+    tasks, harnesses = sum(map(len, site.tasksets.values())), trials["harness"].n_unique()
+    totals: Record = {
+        "trials": len(trials),
+        "tasks": Value(tasks, f"{tasks:,}", addresses.TASKS),
+        "harnesses": Value(harnesses, f"{harnesses:,}", addresses.HARNESSES),
+        "models": trials["model"].drop_nulls().n_unique(),
+        "known_spend_usd": values.dollars(float(trials["spent_usd"].sum())),
+    }
+    sections = [
+        Section("totals", Facts(totals, prominent=True), title=""),
+        Section("sweeps", Table([_row(sweep) for sweep in sweeps], "No sweep yet."), title=""),
+    ]
+    if not sweeps:
+        sections.append(Section("start", Text(_FIRST_SWEEP, language="sh"), "Run one, with no key"))
+    return Page(
+        "Sweeps",
+        sections,
+        summary=f"{counted(len(sweeps), 'sweep')}, newest first.",
+        warnings=site.snapshot.unreadable,
+        changing=any(sweep.changing for sweep in sweeps),
+    )
+
+
+def _row(sweep: Sweep) -> Record:
+    board = sweep.report(Question()).leaderboard
+    one_set = len({row.taskset for row in board}) == 1
+    best = board[0] if one_set and board[0].mean is not None else None
+    return {
+        "sweep": values.sweep(sweep.name),
+        "status": values.status(sweep.status),
+        "trials": values.progress(sweep.ended, len(sweep.trials)),
+        "no_reward": sweep.trials["reward"].null_count(),
+        "tasksets": values.words(sorted({row.taskset for row in board})),
+        "highest": values.sentence(best.label if best else None),
+        "mean": values.score(best.mean if best else None),
+        "models": values.badge("mock", "warn") if any(row.mock for row in board) else None,
+        "started": values.moment(sweep.plan.created_at),
+    }

@@ -1,0 +1,226 @@
+"""A report as a page, for one sweep or several."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import polars as pl
+
+from orchestrator.analysis import wording
+from orchestrator.analysis.leaderboard import FACETS, Standing
+from orchestrator.analysis.report import POOLED, Question, Report, build_report
+from orchestrator.analysis.task_scores import REWARD, By, metrics
+from orchestrator.errors import BadInput
+from orchestrator.web import addresses
+from orchestrator.web import page as p
+from orchestrator.web.addresses import Address, named, slug
+from orchestrator.web.pages import fleet, navigation, values
+from orchestrator.web.site import Site
+from orchestrator.web.snapshot import Sweep
+
+_RANKINGS = {"cell": "Harness + model", "harness": "Harness", "model": "Model"}
+_TASKS_SHOWN = 12
+
+
+def of_sweep(site: Site, here: Address, sweep: Sweep) -> p.Page:
+    page = _report_page(here, (sweep,))
+    plan, trials = sweep.plan, sweep.trials
+    harnesses, models = trials["harness"].n_unique(), trials["model"].drop_nulls().n_unique()
+    spent = trials["spent_usd"]
+    progress: p.Record = {
+        "status": values.status(sweep.status),
+        "trials_ended": values.progress(sweep.ended, len(trials))._replace(bar=None),
+        "with_no_reward": trials["reward"].null_count(),
+        "flagged": int((trials["flags"].list.len() > 0).sum()),
+        "spent_usd": values.dollars(None if spent.has_nulls() else float(spent.sum())),
+    }
+    return replace(
+        page,
+        title=sweep.name,
+        summary=wording.tally(
+            harness=harnesses, model=models, task=len(plan.tasks), repeat=plan.repeats
+        ),
+        trail=[navigation.SWEEPS],
+        tabs=navigation.sweep_tabs(here, sweep.name),
+        warnings=[*filter(None, [sweep.state.reason]), *page.warnings],
+        sections=[
+            p.Section("progress", p.Facts(progress, prominent=True), title=""),
+            *fleet.running_in(site, sweep),
+            *page.sections,
+        ],
+        changing=sweep.changing,
+    )
+
+
+def of_several(site: Site, here: Address) -> p.Page:
+    names = dict.fromkeys(here.get("sweeps").replace(",", " ").split())
+    sweeps = tuple(site.sweep(slug(name)) for name in names)
+    hint = ", ".join(list(site.snapshot.sweeps)[:2])
+    return replace(
+        _report_page(here, sweeps) if sweeps else p.Page("", []),
+        title="Compare",
+        summary="One leaderboard over several sweeps.",
+        tabs=navigation.compare_tabs(here),
+        form=p.Form([p.Field("sweeps", hint=hint)], "Rank"),
+    )
+
+
+def standing_figures(row: Standing) -> p.Record:
+    return {
+        "mean": values.score(row.mean),
+        "ci95": values.interval(row.mean, row.ci95),
+        "tasks": row.tasks,
+    }
+
+
+def _report_page(here: Address, sweeps: tuple[Sweep, ...]) -> p.Page:
+    if (by := here.get("by", By.CELL)) not in _RANKINGS:
+        raise BadInput(f"`by` must be one of {', '.join(_RANKINGS)}.")
+    tasksets = sorted({task.taskset for sweep in sweeps for task in sweep.plan.tasks})
+    pool = bool(here.get("pool"))
+    taskset = (
+        POOLED if pool else named("task set", slug(here.get("taskset", tasksets[0])), tasksets)
+    )
+    question = Question(by=By(by), metric=here.get("metric", REWARD), pool=pool)
+    report = sweeps[0].report(question) if len(sweeps) == 1 else _report_over(sweeps, question)
+    rows = [row for row in report.leaderboard if row.taskset == taskset]
+
+    keys = dict.fromkeys(key for sweep in sweeps for key in metrics(sweep.trials))
+    choices = [
+        *navigation.choice(here, "Rank by", "by", _RANKINGS),
+        *navigation.choice(here, "Score", "metric", {key: key for key in keys}),
+    ]
+    if len(tasksets) > 1:
+        pooling = {"": "Apart", "1": "Together"}
+        choices += navigation.choice(here.where(taskset=None), "Task sets", "pool", pooling)
+        choices += navigation.choice(here, "Set", "taskset", {n: n for n in tasksets if not pool})
+    sections = [
+        _leaderboard(report, rows),
+        *_heat_map(report, rows),
+        *_frontier(rows),
+        *_comparisons(here, report, rows[0]),
+        *_breakdowns(report, rows),
+        *_spread(report, taskset),
+        *([] if pool else _extremes(report, taskset)),
+    ]
+    return p.Page("", sections, warnings=report.warnings, choices=choices)
+
+
+@lru_cache(maxsize=4)
+def _report_over(sweeps: tuple[Sweep, ...], question: Question) -> Report:
+    trials = pl.concat(sweep.trials for sweep in sweeps)
+    return build_report(trials, [sweep.plan for sweep in sweeps], question)
+
+
+def _trials_of(report: Report, row: Standing) -> Address | None:
+    if not row.sweep and len(report.sweeps) > 1:
+        return None
+    trials = addresses.sweep(row.sweep or report.sweeps[0]).below("trials")
+    return trials.where(harness=row.harness, model=row.model)
+
+
+def _leaderboard(report: Report, rows: Sequence[Standing]) -> p.Section:
+    k = max(max(row.pass_at_k, default=1) for row in rows)
+
+    def columns(row: Standing) -> Iterator[tuple[str, p.Cell]]:
+        if report.by is not By.MODEL:
+            yield "harness", values.harness(row.harness or "")
+        if report.by is not By.HARNESS:
+            yield "model", values.model(row.model, row.mock)
+        if row.sweep:
+            yield "sweep", values.sweep(row.sweep)
+        yield from standing_figures(row).items()
+        yield "mean", values.score(row.mean)._replace(link=_trials_of(report, row))
+        yield f"pass@{k}", values.share(row.pass_at_k.get(k))
+        if k > 1:
+            yield f"pass^{k}", values.share(row.pass_all_k.get(k))
+            yield "disagree", values.share(row.disagreement)
+        yield "cost_usd", values.dollars(row.cost_per_trial_usd)
+        yield "tokens", values.tokens(row.tokens_per_trial)
+        yield "time", values.duration(row.agent_seconds)
+        yield "no_reward", values.causes(row.unscored_by_cause)
+
+    note = f"Mean {report.metric} on {rows[0].taskset}. Cost, tokens and time are for one trial."
+    return p.Section("leaderboard", p.Table([dict(columns(row)) for row in rows]), note=note)
+
+
+def _heat_map(report: Report, rows: Sequence[Standing]) -> Iterator[p.Section]:
+    if report.by is not By.CELL or len(rows) < 2:
+        return
+    models = dict.fromkeys(row.model or "no model" for row in rows)
+    table: dict[tuple[str | None, str | None], dict[str, p.Cell]] = {}
+    for row in rows:
+        name = row.model_copy(update={"model": None}).label
+        cells = table.setdefault((row.harness, row.sweep), {"harness": name, **models})
+        cells[row.model or "no model"] = values.heat(row.mean, _trials_of(report, row))
+    matrix = p.Table(list(table.values()), matrix=True)
+    yield p.Section("heat_map", matrix, note="The mean of each pairing.", half=len(models) <= 5)
+
+
+def _frontier(rows: Sequence[Standing]) -> Iterator[p.Section]:
+    points = [
+        p.Point(row.label, row.cost_per_trial_usd, row.mean, row.ci95, row.frontier)
+        for row in rows
+        if row.cost_per_trial_usd is not None and row.mean is not None and row.ci95
+    ]
+    if len(points) > 1 and any(point.cost_usd for point in points):
+        note = "On the dashed line, nothing scores more for less."
+        yield p.Section("frontier", p.Frontier(points), "Cost and score", note, half=True)
+
+
+def _comparisons(here: Address, report: Report, leader: Standing) -> Iterator[p.Section]:
+    pairs = [each for each in report.comparisons if each.taskset == leader.taskset]
+    shown = pairs if here.get("pairs") else [it for it in pairs if it.a.label == leader.label]
+    rows: list[p.Record] = [
+        {
+            "a": each.a.label,
+            "b": each.b.label,
+            "difference": values.score(each.difference, signed=True),
+            "ci95": p.Value(each.ci95, wording.interval(each.ci95, signed=True), look="quiet"),
+            "tasks": each.tasks,
+            "verdict": p.Value(
+                each.summary, each.summary, look="long" + " quiet" * (not each.better)
+            ),
+        }
+        for each in shown
+    ]
+    if rows:
+        note = "Paired on the tasks that both have. Verdicts are corrected for their number."
+        more = p.Link("Every pair", here.where(pairs="all")) if len(shown) < len(pairs) else None
+        yield p.Section("comparisons", p.Table(rows), note=note, more=more)
+
+
+def _breakdowns(report: Report, rows: Sequence[Standing]) -> Iterator[p.Section]:
+    for facet in FACETS:
+        if groups := report.means_by(facet, rows[0].taskset):
+            table: list[p.Record] = [
+                {"entry": row.label}
+                | {name: values.heat(means[row.label].mean) for name, means in groups.items()}
+                for row in rows
+            ]
+            yield p.Section(f"by_{facet}", p.Table(table, matrix=True), half=len(groups) <= 4)
+
+
+def _spread(report: Report, taskset: str) -> Iterator[p.Section]:
+    for spread in (each for each in report.spread if each.taskset == taskset):
+        shares = {
+            source: p.Value(share, wording.share(share), look="filled", bar=(0, share, share))
+            for source, share in spread.shares.items()
+        }
+        size = wording.tally(harness=spread.harnesses, model=spread.models, task=spread.tasks)
+        note = f"Shares of the variation among {size}."
+        yield p.Section("spread", p.Facts(shares), "What moves the score", note, half=True)
+
+
+def _extremes(report: Report, taskset: str) -> Iterator[p.Section]:
+    found = next(each for each in report.extremes if each.taskset == taskset)
+    solved = {"nobody": found.solved_by_nobody, "everybody": found.solved_by_everybody}
+    rows: list[p.Record] = [
+        {"task": values.task(taskset, name), "solved_by": who}
+        for who, names in solved.items()
+        for name in names[:_TASKS_SHOWN]
+    ]
+    if rows:
+        note = ", ".join(f"{len(names):,} solved by {who}" for who, names in solved.items())
+        title = "Tasks that tell no one apart"
+        yield p.Section("extremes", p.Table(rows), title, f"{note}.", half=True)

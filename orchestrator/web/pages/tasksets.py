@@ -1,0 +1,91 @@
+"""The indexes of task sets, of a set's tasks and of a category's."""
+
+from collections import Counter
+
+import polars as pl
+
+from orchestrator.analysis.wording import counted
+from orchestrator.web import addresses
+from orchestrator.web.addresses import Address, named
+from orchestrator.web.page import Field, Form, Link, Page, Record, Section, Table
+from orchestrator.web.pages import navigation, values
+from orchestrator.web.site import KnownTask, Site
+
+_ROWS = 200
+
+
+def index(site: Site) -> Page:
+    trials = dict(site.snapshot.trials.group_by("taskset").len().iter_rows())
+    rows: list[Record] = [
+        {
+            "taskset": values.link(name, addresses.TASKS.below(name)),
+            "tasks": len(tasks),
+            "trials": trials.get(name, 0),
+            "categories": values.words(list(_categories(tasks))),
+        }
+        for name, tasks in site.tasksets.items()
+    ]
+    table = Table(rows, "No task yet. Run a sweep, or add tasks with -p.")
+    return Page("Tasks", [Section("tasksets", table, "")], counted(len(rows), "task set"))
+
+
+def tasks_in(site: Site, here: Address, taskset_slug: str, category_slug: str = "") -> Page:
+    taskset = named("task set", taskset_slug, site.tasksets)
+    tasks, categories = list(site.tasksets[taskset].values()), _categories(site.tasksets[taskset])
+    if category_slug:
+        title = named("category", category_slug, categories)
+        tasks = [task for task in tasks if task.category == title]
+        trail, sections = [navigation.TASKS, Link(taskset, addresses.TASKS.below(taskset))], []
+        neighbours = navigation.beside(
+            title, list(categories), Address("categories").below(taskset)
+        )
+    else:
+        rows: list[Record] = [
+            {"category": values.link(name, addresses.category(taskset, name)), "tasks": count}
+            for name, count in categories.items()
+        ]
+        title, trail = taskset, [navigation.TASKS]
+        sections = [Section("categories", Table(rows))] if rows else []
+        neighbours = navigation.beside(taskset, list(site.tasksets), addresses.TASKS)
+
+    tasks = [task for task in tasks if here.get("task").strip().lower() in task.name.lower()]
+    shown, pages = navigation.paged(here, len(tasks), _ROWS)
+    trials = site.snapshot.trials.filter(
+        pl.col("task").is_in([task.name for task in tasks[shown]]), taskset=taskset
+    )
+    return Page(
+        title,
+        [*sections, Section("tasks", _table(tasks[shown], trials))],
+        summary=counted(len(tasks), "task"),
+        trail=trail,
+        form=Form([Field("task", hint="Part of its name")]),
+        previous=pages["previous"] or neighbours["previous"],
+        next=pages["next"] or neighbours["next"],
+    )
+
+
+def _categories(tasks: dict[str, KnownTask]) -> dict[str, int]:
+    return dict(sorted(Counter(task.category for task in tasks.values() if task.category).items()))
+
+
+def _table(tasks: list[KnownTask], trials: pl.DataFrame) -> Table:
+    counts = trials.group_by("task").agg(
+        pl.col("sweep").n_unique(), pl.len(), pl.col("reward").null_count()
+    )
+    by_task = {task: figures for task, *figures in counts.iter_rows()}
+    rows: list[Record] = [
+        {
+            "task": values.task(task.taskset, task.name),
+            "category": task.category,
+            "difficulty": task.difficulty,
+            **dict(
+                zip(
+                    ("sweeps", "trials", "no_reward"),
+                    by_task.get(task.name, (0, 0, 0)),
+                    strict=True,
+                )
+            ),
+        }
+        for task in tasks
+    ]
+    return Table(rows, "No task matches.")

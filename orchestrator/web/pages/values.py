@@ -1,0 +1,110 @@
+"""Each kind of figure, as every page shows it."""
+
+from datetime import datetime
+
+from orchestrator import units
+from orchestrator.analysis import wording
+from orchestrator.spec.outcome import Outcome
+from orchestrator.web import addresses
+from orchestrator.web.addresses import Address
+from orchestrator.web.page import Value
+
+_TONES = {"done": "good", "running": "busy", "paused": "warn"}
+
+
+def link(text: str, address: Address) -> Value:
+    return Value(text, text, address)
+
+
+def sentence(text: str | None) -> Value | None:
+    return Value(text, text, look="long") if text else None
+
+
+def badge(text: str, tone: str = "") -> Value:
+    return Value(text, text, look=f"badge {tone}")
+
+
+def score(value: float | None, *, signed: bool = False) -> Value:
+    return Value(value, wording.score(value, signed=signed), look="number")
+
+
+def heat(value: float | None, address: Address | None = None, otherwise: str = "-") -> Value:
+    if value is None:
+        return Value(None, otherwise, address, look="heat h0")
+    return Value(value, f"{value:.2f}", address, f"heat h{round(10 * max(0, min(value, 1)))}")
+
+
+def interval(mean: float | None, ends: tuple[float, float] | None) -> Value | None:
+    if mean is None or ends is None:
+        return None
+    low, high = ends
+    bar = (low, mean, high) if low >= 0 and high <= 1 else None
+    return Value(ends, wording.interval(ends), bar=bar)
+
+
+def progress(done: int, total: int) -> Value:
+    share = min(done / total, 1) if total else 0
+    data = {"done": done, "total": total}
+    return Value(data, f"{done:,} of {total:,}", look="filled", bar=(0, share, share))
+
+
+def share(value: float | None) -> Value:
+    return Value(value, wording.share(value), look="number")
+
+
+def dollars(amount: float | None) -> Value:
+    return Value(amount, units.dollars(amount), look="number")
+
+
+def tokens(count: float | None) -> Value:
+    return Value(count, wording.compact(count), look="number")
+
+
+def duration(seconds: float | None) -> Value:
+    return Value(seconds, "-" if seconds is None else units.duration(seconds), look="number")
+
+
+def size(count: int) -> Value:
+    text = f"{count} B" if count < 1000 else f"{wording.compact(count)}B"
+    return Value(count, text, look="number")
+
+
+def moment(time: datetime | None) -> Value | None:
+    return Value(time.isoformat(), f"{time:%Y-%m-%d %H:%M %Z}", look="quiet") if time else None
+
+
+def words(items: list[str] | tuple[str, ...]) -> Value:
+    return Value(items, ", ".join(items) or "-", look="long")
+
+
+def causes(counts: dict[str, int]) -> Value:
+    return Value(counts, wording.causes(counts), look="badge warn" if counts else "quiet")
+
+
+def outcome(name: str) -> Value:
+    if name in (Outcome.PENDING, Outcome.CANCELLED):
+        return badge(name)
+    tone = "good" if name == Outcome.COMPLETED else "bad" if Outcome(name).scored else "warn"
+    return badge(name, tone)
+
+
+def status(name: str) -> Value:
+    return badge(name, _TONES.get(name, ""))
+
+
+def model(label: str | None, mock: bool) -> Value | None:
+    if label is None:
+        return None
+    return Value(label, f"{label} (mock)" if mock and not label.startswith("mock/") else label)
+
+
+def harness(label: str) -> Value:
+    return link(label, addresses.HARNESSES.below(label))
+
+
+def sweep(name: str) -> Value:
+    return link(name, addresses.sweep(name))
+
+
+def task(taskset: str, name: str) -> Value:
+    return link(name, addresses.TASKS.below(taskset, name))

@@ -1,0 +1,68 @@
+"""A page as HTML. The template escapes everything but what Pygments has escaped already."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from orchestrator.web import addresses
+from orchestrator.web.page import Link, Page, Record, as_value, in_words
+from orchestrator.web.render import charts
+from orchestrator.web.render.links import Links
+
+ASSETS = Path(__file__).parent.with_name("assets")
+CONTENT_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'"
+)
+
+_MENU = (
+    Link("Sweeps", addresses.HOME),
+    Link("Tasks", addresses.TASKS),
+    Link("Harnesses", addresses.HARNESSES),
+    Link("Compare", addresses.COMPARE),
+    Link("Fleet", addresses.FLEET),
+)
+_LEXERS = {"py": "python", "sh": "bash", "json": "json", "toml": "toml", "yaml": "yaml"}
+_HIGHLIGHT_UP_TO = 20_000
+
+
+def to_html(page: Page, links: Links) -> str:
+    top = (page.trail[0].address if page.trail else links.here).path
+    menu = [link._replace(current=link.address.path == top) for link in _MENU]
+    return _TEMPLATES.get_template("page.html").render(page=page, links=links, menu=menu)
+
+
+def _numeric_keys(rows: Sequence[Record]) -> set[str]:
+    return {key for row in rows for key, cell in row.items() if as_value(cell).look == "number"}
+
+
+@lru_cache(maxsize=256)
+def _coloured(code: str, language: str) -> str:
+    lexer = _LEXERS.get(language.rpartition(".")[2])
+    if lexer is None or len(code) > _HIGHLIGHT_UP_TO:
+        return code
+    return Markup(highlight(code, get_lexer_by_name(lexer), HtmlFormatter(nowrap=True)))
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals |= {"addresses": addresses, "charts": charts, "policy": CONTENT_POLICY}
+_TEMPLATES.filters |= {
+    "as_value": as_value,
+    "coloured": _coloured,
+    "in_words": in_words,
+    "numeric_keys": _numeric_keys,
+    "kind": lambda block: type(block).__name__,
+}

@@ -1,0 +1,60 @@
+"""Which page is at which address."""
+
+from orchestrator.web.addresses import Address, NotFound
+from orchestrator.web.page import Page
+from orchestrator.web.pages import (
+    compare,
+    fleet,
+    harnesses,
+    home,
+    leaderboard,
+    search,
+    task,
+    tasksets,
+    trial,
+    trial_lists,
+)
+from orchestrator.web.site import Site
+
+
+def page_at(site: Site, here: Address) -> Page:  # noqa: C901 - a table, with one line of logic each
+    match here.path.split("/"):
+        case ["index"] | ["sweeps"]:
+            return home.overview(site)
+        case ["sweeps", sweep]:
+            return leaderboard.of_sweep(site, here, site.sweep(sweep))
+        case ["sweeps", sweep, "grid"]:
+            return trial_lists.grid(here, site.sweep(sweep))
+        case ["sweeps", sweep, "trials"]:
+            return trial_lists.listing(here, site.sweep(sweep))
+        case ["sweeps", sweep, "trials", trial_id]:
+            return trial.overview(site, here, sweep, trial_id)
+        case ["sweeps", sweep, "trials", trial_id, "calls", seq]:
+            return trial.raw_call(site, here, sweep, trial_id, seq)
+        case ["sweeps", sweep, "trials", trial_id, "files", path]:
+            return trial.changed_file(site, here, sweep, trial_id, path)
+        case ["side-by-side"]:
+            return trial.side_by_side(site, here)
+        case ["report"]:
+            return leaderboard.of_several(site, here)
+        case ["compare"]:
+            return compare.regression(site, here)
+        case ["tasks"]:
+            return tasksets.index(site)
+        case ["tasks", taskset]:
+            return tasksets.tasks_in(site, here, taskset)
+        case ["categories", taskset, category]:
+            return tasksets.tasks_in(site, here, taskset, category)
+        case ["tasks", taskset, name]:
+            return task.overview(site, here, taskset, name)
+        case ["tasks", taskset, name, "files", path]:
+            return task.one_file(site, taskset, name, path)
+        case ["harnesses"]:
+            return harnesses.index(site)
+        case ["harnesses", label]:
+            return harnesses.overview(site, label)
+        case ["search"]:
+            return search.results(site, here)
+        case ["fleet"]:
+            return fleet.overview(site)
+    raise NotFound(f"There is no page /{here.path}. /llms.txt lists the addresses.")

@@ -1,0 +1,86 @@
+"""All that pages are made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.archive.packs import fetch_task
+from orchestrator.archive.sweeps import Archive
+from orchestrator.archive.trees import Unpackable
+from orchestrator.formats.discovery import LoadedTask
+from orchestrator.formats.sources import TaskSet
+from orchestrator.settings import Settings
+from orchestrator.spec.task import Task
+from orchestrator.web.addresses import named
+from orchestrator.web.snapshot import Snapshot, Sweep
+
+
+class Disclosure(NamedTuple):
+    """What a published site may hold. The dashboard shows everything."""
+
+    graders: bool
+    solutions: bool
+    raw_calls: bool
+    variables: bool
+    """The values of variables that a sweep set, which may be secret."""
+
+
+_EVERYTHING = Disclosure(graders=True, solutions=True, raw_calls=True, variables=True)
+
+
+class KnownTask(NamedTuple):
+    taskset: str
+    name: str
+    category: str | None
+    difficulty: str | None
+    source: str
+    """What `-p` takes."""
+    content: LoadedTask | str
+    """On disk, or the digest of its pack."""
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    archive: Archive
+    snapshot: Snapshot
+    added: Sequence[TaskSet] = ()
+    disclosure: Disclosure = _EVERYTHING
+    live: bool = True
+
+    def sweep(self, slug: str) -> Sweep:
+        return self.snapshot.sweeps[named("sweep", slug, self.snapshot.sweeps)]
+
+    @cached_property
+    def tasksets(self) -> dict[str, dict[str, KnownTask]]:
+        """Sorted by name, each task as `-p` has it or else as it last ran."""
+        found: dict[str, dict[str, KnownTask]] = {}
+        for plan in (sweep.plan for sweep in reversed(list(self.snapshot.sweeps.values()))):
+            for it in plan.tasks:
+                source = plan.sources.get(it.taskset, it.taskset)
+                known = KnownTask(
+                    it.taskset, it.name, it.category, it.difficulty, source, it.digest
+                )
+                found.setdefault(it.taskset, {})[it.name] = known
+        for name, origin, tasks in self.added:
+            for loaded in tasks:
+                task = loaded.task
+                known = KnownTask(name, task.name, task.category, task.difficulty, origin, loaded)
+                found.setdefault(name, {})[task.name] = known
+        return {name: dict(sorted(tasks.items())) for name, tasks in sorted(found.items())}
+
+    def taskset(self, slug: str) -> dict[str, KnownTask]:
+        return self.tasksets[named("task set", slug, self.tasksets)]
+
+    def open_task(self, known: KnownTask) -> tuple[Task, Path] | None:
+        """None if its pack has been deleted from the archive, or is damaged."""
+        if isinstance(known.content, LoadedTask):
+            return known.content
+        try:
+            return fetch_task(
+                self.archive.store, known.content, self.settings.home / "cache" / "tasks"
+            )
+        except (FileNotFoundError, Unpackable):
+            return None

@@ -1,0 +1,123 @@
+"""The archive's sweeps in memory, so that no page waits for the index to be read."""
+
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import polars as pl
+
+from orchestrator.analysis.report import Question, Report, build_report
+from orchestrator.archive.frame import frame_of, sweep_frame
+from orchestrator.archive.store import in_parallel
+from orchestrator.archive.sweeps import Archive, SweepState
+from orchestrator.errors import BadInput
+from orchestrator.spec.outcome import Outcome
+from orchestrator.spec.plan import Plan
+
+_FRESH_FOR = 1.0
+_PATIENCE = 0.1
+
+
+class Sweep:
+    def __init__(
+        self, plan: Plan, state: SweepState, trials: pl.DataFrame, seal: str | None
+    ) -> None:
+        self.name, self.plan, self.state, self.trials, self.seal = (
+            plan.name,
+            plan,
+            state,
+            trials,
+            seal,
+        )
+        self.report = lru_cache(maxsize=32)(self._report)
+        self.ended = int((trials["outcome"] != Outcome.PENDING).sum())
+
+    @property
+    def status(self) -> str:
+        if self.state.status != "active":
+            return self.state.status
+        return "done" if self.ended == len(self.trials) else "running"
+
+    @property
+    def changing(self) -> bool:
+        return self.seal is None and self.status == "running"
+
+    def _report(self, question: Question) -> Report:
+        return build_report(self.trials, [self.plan], question)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    sweeps: Mapping[str, Sweep] = field(default_factory=dict)
+    """Newest first."""
+    unreadable: tuple[str, ...] = ()
+
+    @cached_property
+    def trials(self) -> pl.DataFrame:
+        return pl.concat([frame_of([]), *(each.trials for each in self.sweeps.values())])
+
+
+def read_snapshot(archive: Archive, names: list[str], earlier: Snapshot) -> Snapshot:
+    """Reads again only what may have changed."""
+
+    def read(name: str) -> Sweep | str | None:
+        try:
+            return _read_sweep(archive, name, earlier.sweeps.get(name))
+        except BadInput as error:
+            return str(error)
+
+    found = in_parallel(archive.store, read, names)
+    sweeps = [each for each in found if isinstance(each, Sweep)]
+    sweeps.sort(key=lambda sweep: sweep.plan.created_at, reverse=True)
+    unreadable = tuple(each for each in found if isinstance(each, str))
+    snapshot = Snapshot({sweep.name: sweep for sweep in sweeps}, unreadable)
+    return earlier if snapshot == earlier else snapshot
+
+
+def _read_sweep(archive: Archive, name: str, earlier: Sweep | None) -> Sweep | None:
+    seal, state = archive.sealed_as(name), archive.state(name)
+    as_before = earlier if earlier and (earlier.seal, earlier.state) == (seal, state) else None
+    if as_before and seal:
+        return as_before
+    if not (plan := archive.find_plan(name)):
+        return None
+    trials = sweep_frame(archive, plan)
+    if as_before and as_before.plan == plan and as_before.trials.equals(trials):
+        return as_before
+    sweep = Sweep(plan, state, trials, seal)
+    sweep.report(Question())
+    return sweep
+
+
+class Watcher:
+    """Reads the archive when asked for a page, so an idle dashboard costs no requests."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._lock = threading.Lock()
+        self._reader = ThreadPoolExecutor(1)
+        self._snapshot = Snapshot()
+        self._fresh_until = 0.0
+        self._reading: Future[None] = self._reader.submit(self._read)
+        self._reading.result()
+
+    def latest(self, *, certain: bool = False) -> Snapshot:
+        """Unless `certain`, gives the last snapshot rather than wait long for the next."""
+        with self._lock:
+            starts = self._reading.done() and (certain or time.monotonic() > self._fresh_until)
+            if starts:
+                self._reading = self._reader.submit(self._read)
+            reading = self._reading
+        if wait([reading], None if certain else _PATIENCE * starts).done:
+            reading.result()
+        return self._snapshot
+
+    def _read(self) -> None:
+        began = time.monotonic()
+        self._snapshot = read_snapshot(self._archive, self._archive.sweeps(), self._snapshot)
+        ended = time.monotonic()
+        # A big running sweep must not keep a core busy.
+        self._fresh_until = ended + max(_FRESH_FOR, min(ended - began, 15))
