@@ -118,6 +118,8 @@ def import_acebench(source: Path, target: Path) -> list[Path]:
             key = _key(question, answers[question.id], answers_path)
             files = _task_files(question, key, kind=path.stem.removeprefix("data_normal_"))
             tasks[target / f"ace-bench_{question.id}"] = files | {"tests/check.py": checker}
+    if not tasks:
+        raise BadInput(f"{source} holds no rows in its {_FILES} files. Check it out again.")
     try:
         for folder, files in tasks.items():
             _write(folder, files)

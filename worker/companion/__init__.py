@@ -1,0 +1,1 @@
+"""Harness-Bench's hooks, oracle and judge, run beside the agent's sandbox."""

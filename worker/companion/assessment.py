@@ -1,0 +1,83 @@
+"""From the oracle's result and the judge's verdicts to a grade."""
+
+import asyncio
+import json
+from typing import Any
+
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from orchestrator.archive.call_log import read_calls
+from worker.companion.container import Container, checked
+from worker.companion.judge import ProcessVerdict, QualityVerdict, Question, consult
+from worker.companion.scoring import OracleReport, judged_rewards
+from worker.companion.trace import full_trace, original_trace
+from worker.grading.grade import Grade
+from worker.job import Job
+from worker.proxy.session import Session
+
+_MAX_CHECKS_LENGTH = 256_000
+_JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
+
+
+async def assess(job: Job, container: Container, session: Session) -> Grade:
+    await container.claim_workspace()
+    if job.conditions.judge:
+        return await _judged(job, container, session)
+    result = await container.request("oracle", dict[str, Any])
+    outcome = checked("oracle", OracleReport, result).outcome(job.task.name)
+    flags = frozenset({"unjudged", *container.flags})
+    return Grade(outcome, {"outcome": outcome}, _storable(result), flags)
+
+
+async def rehearse_assessment(job: Job, container: Container) -> None:
+    """Runs the task's code that `assess` runs, and spends nothing on the judge."""
+    await container.request("oracle", OracleReport)
+    if job.conditions.judge:
+        await container.request("process_question", Question, {"trace": "", "show_outputs": False})
+
+
+async def _judged(job: Job, container: Container, session: Session) -> Grade:
+    async def quality(question: Question) -> dict[str, Any]:
+        return (await consult(session.ask_judge, question, QualityVerdict)).model_dump()
+
+    result = await container.request("oracle", dict[str, Any], answer=quality)
+    report = checked("oracle", OracleReport, result)
+    weighs_quality = report.quality_weight(job.task.name) > 0
+    if weighs_quality and report.quality is None:
+        prompt = {"prompt": job.task.steps[0].prompts[0]}
+        meta = await quality(await container.request("quality_question", Question, prompt))
+        result |= {"quality": meta["quality"], "quality_rubric_meta": meta}
+        report = OracleReport.model_validate(result)
+
+    session.flush()
+    trace = await asyncio.to_thread(_trace, job, session)
+    evidence = {"trace": trace, "show_outputs": weighs_quality}
+    question = await container.request("process_question", Question, evidence)
+    verdict = await consult(session.ask_judge, question, ProcessVerdict)
+    rewards = judged_rewards(job.task.name, report, verdict)
+    checks = _storable(result | {"process_rubric": verdict.model_dump()})
+    return Grade(rewards["combined"], rewards, checks, frozenset(container.flags))
+
+
+def _trace(job: Job, session: Session) -> str:
+    write = original_trace if job.conditions.judge_trace == "original" else full_trace
+    if not session.grant.calls_path.exists():
+        return write([])
+    with session.grant.calls_path.open("rb") as stream:
+        return write(read_calls(stream))
+
+
+def _storable(result: Any) -> JsonValue:
+    """An oracle may quote whatever the agent wrote, and that must not cost the trial its record."""
+    try:
+        text = json.dumps(result)
+        if len(text) <= _MAX_CHECKS_LENGTH:
+            _JSON.validate_json("[" * 100 + text + "]" * 100)  # Refuses what is nested too deep.
+            return json.loads(text, parse_int=_within_64_bits)  # type: ignore[no-any-return]
+    except (ValidationError, RecursionError):
+        pass
+    return {"note": "The oracle's account was too large or too deep to keep."}
+
+
+def _within_64_bits(digits: str) -> int | str:
+    return int(digits) if len(digits) < 19 else digits

@@ -1,0 +1,114 @@
+"""A Harness-Bench task's side of a trial: hooks around the agent's rounds, then the grading."""
+
+import re
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from orchestrator.spec.outcome import Fault, Outcome
+from worker.companion.assessment import assess, rehearse_assessment
+from worker.companion.container import SHARED, WORKSPACE, Container, TaskCodeFailed, open_container
+from worker.grading.grade import BrokeGrader, Grade
+from worker.job import Job
+from worker.proxy.session import Session
+from worker.sandbox.blueprint import Volume
+from worker.sandbox.sandbox import Output, Sandbox
+from worker.sandbox.slot import Slot
+
+_TRIES = 2
+_VARIABLE = re.compile(r"[^=\0]+")
+# Linux starts no program whose environment holds a string of over 128 KiB.
+_LONGEST_VALUE = 30_000
+
+
+class Companion:
+    workdir = WORKSPACE
+    _container: Container
+
+    def __init__(self, job: Job, slot: Slot, volume: str, resources: AsyncExitStack) -> None:
+        self.volumes = {SHARED: Volume(volume)}
+        """For the agent's sandbox, with `workdir`."""
+        self._job, self._slot, self._resources = job, slot, resources
+        self._variables = {"WORKSPACE": WORKSPACE}
+        self._session_id = f"harnessbench-{job.task.name}-{secrets.token_hex(4)}"
+        self._prompt = ""
+        self._hook_failure: TaskCodeFailed | None = None
+
+    @property
+    def env(self) -> dict[str, str]:
+        """For the agent. Hooks may change it between rounds."""
+        return {
+            name: value
+            for name, value in self._variables.items()
+            if _VARIABLE.fullmatch(name) and "\0" not in value and len(value) <= _LONGEST_VALUE
+        }
+
+    async def prepare(self) -> None:
+        """Call it last before the agent starts, as a hook may start a timer."""
+        opening = open_container(self._job, self._slot, self.volumes)
+        self._container = await self._resources.enter_async_context(opening)
+        try:
+            self._variables |= await self._container.request("prepare", dict[str, str])
+        except TaskCodeFailed as failure:
+            raise Fault(Outcome.SETUP_ERROR, f"The task's hooks failed in {failure}") from failure
+
+    def render(self, prompt: str) -> str:
+        """Plain replacement, one name after another, as in the original."""
+        for name, value in self._variables.items():
+            prompt = prompt.replace(f"${name}", value)
+        self._prompt = prompt
+        return prompt
+
+    async def after_round(self, number: int, ok: bool) -> bool:
+        """Whether a further round may run."""
+        facts = {"number": number, "ok": ok, "prompt": self._prompt, "session_id": self._session_id}
+        try:
+            self._variables |= await self._container.request("after_round", dict[str, str], facts)
+        except TaskCodeFailed as failure:
+            self._hook_failure = failure
+        return self._hook_failure is None
+
+    async def grade(self, sandbox: Sandbox, session: Session, log: Output) -> Grade:
+        """Raises BrokeGrader if the agent left the task ungradable, and Fault if it came so."""
+        try:
+            return await self._assess(session, log)
+        except TaskCodeFailed as failure:
+            reason = f"The task's code failed in {failure}"
+        # What the agent started must not be able to spoil the comparison, say by holding a port.
+        await sandbox.kill_agent()
+        await self._resources.aclose()
+        if await self._job.yard.findings.ask(("untouched", *self._job.identity), self._gradable):
+            raise BrokeGrader(reason)
+        raise Fault(Outcome.GRADER_ERROR, f"{reason}. The untouched task gets no reward either.")
+
+    async def _assess(self, session: Session, log: Output) -> Grade:
+        try:
+            if self._hook_failure:
+                raise self._hook_failure
+            for _ in range(_TRIES - 1):
+                with suppress(TaskCodeFailed):
+                    return await assess(self._job, self._container, session)
+            return await assess(self._job, self._container, session)
+        finally:
+            log(await self._container.finish())
+
+    async def _gradable(self) -> bool:
+        """Whether an agent that did nothing would get a reward."""
+        async with accompany(self._job, self._slot) as untouched:
+            await untouched.prepare()
+            for number, prompt in enumerate(self._job.task.steps[0].prompts, start=1):
+                untouched.render(prompt)
+                if not await untouched.after_round(number, ok=True):
+                    return False
+            try:
+                await rehearse_assessment(self._job, untouched._container)
+            except TaskCodeFailed:
+                return False
+        return True
+
+
+@asynccontextmanager
+async def accompany(job: Job, slot: Slot) -> AsyncIterator[Companion]:
+    """Enter it before opening the agent's sandbox, which mounts its volume."""
+    async with job.yard.sandboxes.volume() as volume, AsyncExitStack() as resources:
+        yield Companion(job, slot, volume, resources)
