@@ -1,9 +1,10 @@
 """What the worker's service hands to a trial, and how the trial reports back."""
 
 import asyncio
+from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from orchestrator.spec.model import Credentials, Model
 from orchestrator.spec.outcome import Fault
@@ -45,3 +46,16 @@ class Assignment:
     reporter: Reporter
     interrupted: asyncio.Future[Fault] = field(default_factory=asyncio.Future)
     """Set by the service to end the attempt early. It is still committed, with that outcome."""
+
+    async def unless_interrupted(self, work: Coroutine[Any, Any, None]) -> None:
+        """Raises the interruption's Fault, once the work has been cancelled."""
+        running = asyncio.create_task(work)
+        either: list[asyncio.Future[Any]] = [running, self.interrupted]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        if running.cancelled():
+            raise self.interrupted.result()
+        running.result()

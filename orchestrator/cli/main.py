@@ -4,7 +4,10 @@ import importlib
 import sys
 
 import click
+from click.shell_completion import CompletionItem
 
+from orchestrator.archive.store import ArchiveUnavailable
+from orchestrator.cli.terminal import printable
 from orchestrator.errors import BadInput, did_you_mean
 
 # Each name is a click command, of that name, in the module beside it.
@@ -31,6 +34,8 @@ _COMMANDS = {
     "worker": ("worker", "Take trials from a fleet's queue."),
     "doctor": ("doctor", "Check Docker, Redis, the archive and keys."),
     "gc": ("gc", "Remove Sweepyard's leftovers and caches."),
+    "schema": ("schema", "Print the JSON Schema of a sweep, harness or config file."),
+    "completion": ("completion", "Print a shell's completion script."),
 }
 
 
@@ -46,6 +51,17 @@ class _LazyGroup(click.Group):
         module = importlib.import_module(f"orchestrator.cli.{_COMMANDS[cmd_name][0]}")
         commands = (each for each in vars(module).values() if isinstance(each, click.Command))
         return next(command for command in commands if command.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = (name for name in _COMMANDS if name.startswith(incomplete))
+        commands = [CompletionItem(name, help=_COMMANDS[name][1]) for name in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -66,8 +82,6 @@ def sweepyard() -> None:
 def main() -> None:
     try:
         sweepyard()
-    except BadInput as error:
-        from orchestrator.cli.terminal import printable
-
+    except (BadInput, ArchiveUnavailable) as error:
         click.echo(f"Error: {printable(str(error))}", err=True)
         sys.exit(2)

@@ -65,6 +65,11 @@ _RULES = {
 }
 
 
+class Ending(NamedTuple):
+    outcome: Outcome = Outcome.COMPLETED
+    reason: str | None = None
+
+
 class Fault(Exception):
     """Ends an attempt with an outcome that is not the agent's doing."""
 

@@ -1,0 +1,119 @@
+"""Runs single trials on a real yard, without the scheduler around them."""
+
+import asyncio
+import tarfile
+import uuid
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import zstandard
+
+from orchestrator.archive import layout
+from orchestrator.archive.packs import store_task
+from orchestrator.archive.store import open_store
+from orchestrator.formats.sources import load_taskset
+from orchestrator.settings import SandboxSettings, Settings
+from orchestrator.spec.harness import Harness
+from orchestrator.spec.model import Credentials
+from orchestrator.spec.plan import Cell, Conditions, Plan, PlannedTask
+from orchestrator.spec.result import Attempt
+from worker.assignment import Assignment
+from worker.trial import run_trial
+from worker.yard import Yard, open_yard
+
+ANSWER_IS_42 = '[ "$(cat answer)" = 42 ]'
+
+
+def scoring(check):
+    return f"if {check}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
+
+
+@dataclass
+class Ran:
+    """An attempt's record and folder. It is also the reporter that takes the record."""
+
+    folder: Path
+    attempt: Attempt = None
+    phase: str = ""
+
+    def entered(self, phase):
+        self.phase = phase
+
+    async def commit(self, attempt):
+        assert self.attempt is None
+        self.attempt = attempt
+
+    @property
+    def score(self):
+        return self.attempt.outcome, self.attempt.reward
+
+    def text(self, name=layout.HARNESS_LOG):
+        return (self.folder / name).read_text()
+
+    def artifacts(self):
+        with (
+            zstandard.open(self.folder / layout.ARTIFACTS) as stream,
+            tarfile.open(fileobj=stream, mode="r|") as tar,
+        ):
+            return {each.name: tar.extractfile(each).read() for each in tar if each.isfile()}
+
+
+@dataclass
+class Bench:
+    yard: Yard
+    scratch: Path
+
+    def task(self, test=None, solution="echo 42 > answer", toml="", files=None):
+        """A Harbor task on the base image, unless `files` has a Dockerfile."""
+        folder = self.scratch / f"task-{uuid.uuid4().hex[:8]}"
+        contents = {"instruction.md": "Write 42 to the file `answer`.", "task.toml": toml}
+        contents["tests/test.sh"] = f"#!/bin/bash\n{test or scoring(ANSWER_IS_42)}\n"
+        if solution:
+            contents["solution/solve.sh"] = f"#!/bin/bash\n{solution}\n"
+        contents |= files or {}
+        if "environment/Dockerfile" not in contents:
+            table = '[environment]\ndocker_image = "sweepyard-base"\n'
+            before, _, after = toml.partition("[environment]\n")
+            contents["task.toml"] = f"{before}\n{table}{after}"
+        for name, text in contents.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        return folder
+
+    def start(self, folder, agent="oracle", variables=None, **conditions):
+        (loaded,) = load_taskset(str(folder), base=folder, cache=self.scratch).tasks
+        digest = store_task(self.yard.store, loaded.task, loaded.folder)
+        harness = agent if isinstance(agent, Harness) else Harness(label=agent, builtin=agent)
+        plan = Plan(
+            name="test",
+            created_at=datetime.now(UTC),
+            cells=(Cell(harness=harness),),
+            tasks=(PlannedTask(taskset="t", name=loaded.task.name, digest=digest, image_key=""),),
+            conditions=Conditions(**conditions),
+        )
+        ran = Ran(self.scratch / uuid.uuid4().hex)
+        ran.folder.mkdir()
+        credentials = Credentials(variables=variables or {})
+        assignment = Assignment(plan, plan.trial(0), "a1", 0, ran.folder, credentials, ran)
+        return ran, assignment, asyncio.create_task(run_trial(assignment, self.yard))
+
+    async def run(self, folder, agent="oracle", **options):
+        ran, _, running = self.start(folder, agent, **options)
+        await running
+        return ran
+
+    def containers(self):
+        engine = self.yard.sandboxes.engine
+        labels = [f"{name}={value}" for name, value in engine.labels.items()]
+        return engine.api.containers(all=True, filters={"label": labels})
+
+
+@asynccontextmanager
+async def open_bench(scratch, **sandbox):
+    archive = str(scratch / "archive")
+    settings = Settings(home=scratch, archive=archive, sandbox=SandboxSettings(**sandbox))
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    async with open_yard(settings, open_store(archive), name, lambda _: nullcontext()) as yard:
+        yield Bench(yard, scratch)

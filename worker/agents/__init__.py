@@ -1,0 +1,1 @@
+"""Whatever works on a task: a harness, the reference solution, or nothing."""

@@ -1,0 +1,66 @@
+"""A real harness, from its bundle."""
+
+from orchestrator.spec.harness import Harness, Recipe
+from orchestrator.spec.model import Model
+from orchestrator.spec.task import McpServer
+from orchestrator.spec.variables import expand_text
+from worker.agents.agent import Agent, Turn
+from worker.agents.oracle import as_command
+from worker.bundles import Bundle
+from worker.bundles.launch import MOUNT, Round, launch
+from worker.job import Job
+from worker.proxy.session import Session
+from worker.sandbox.blueprint import Volume
+from worker.sandbox.sandbox import Command, Exit
+from worker.sandbox.slot import PROXY_URL
+from worker.stage import SOLUTION, Outfit, Stage
+
+_CANNOT_START = (126, 127)
+
+
+class HarnessAgent(Agent):
+    def __init__(self, harness: Harness, bundle: Bundle, session: Session) -> None:
+        assert harness.recipe
+        assert session.grant.model
+        self._harness = harness
+        self._recipe: Recipe = harness.recipe
+        self._model: Model = session.grant.model
+        self._session = session
+        self.outfit = Outfit({MOUNT: Volume(bundle.volume, read_only=True)}, self._recipe.memory_mb)
+
+    async def start(self, stage: Stage, turn: Turn) -> Command:
+        job, sandbox, session = stage.job, stage.sandbox, self._session
+        user = turn.step.agent.user or sandbox.blueprint.image.user
+        stage.slot.model_server = session.protocol
+        if self._model.use == "mock/solver" and (solution := turn.step.solution):
+            await sandbox.reset(empty=[SOLUTION])
+            self.solution = as_command(job, solution, turn, sandbox.blueprint.cwd)
+        if turn.number > 1 and not self._recipe.resumes:
+            session.flags.add("fresh_rounds")
+        options = self._harness.options
+        options = options.model_copy(update={"env": job.env(options.env)})
+        this_round = Round(
+            prompt=turn.prompt,
+            number=turn.number,
+            conversation=turn.conversation,
+            model=self._model.name,
+            base_url=PROXY_URL,
+            token=session.token,
+            home=await sandbox.home(user),
+            workdir=sandbox.blueprint.cwd,
+            mcp_servers=tuple(_with_headers(each, job) for each in stage.environment.mcp_servers),
+            skills_dir=stage.environment.skills_dir,
+        )
+        started = launch(self._harness.model_copy(update={"options": options}), this_round)
+        await sandbox.write(started.files, owner=user)
+        return Command(["/bin/sh", "-c", started.script], env=started.env)
+
+    def never_started(self, ended: Exit) -> bool:
+        """A harness that dies before its first call was given no chance, and has earned no 0."""
+        silent = not self._session.usage.calls
+        return silent and (ended.status in _CANNOT_START or self._recipe.always_calls_model)
+
+
+def _with_headers(server: McpServer, job: Job) -> McpServer:
+    headers = {name: expand_text(value, job.variables) for name, value in server.headers.items()}
+    return server.model_copy(update={"headers": headers})

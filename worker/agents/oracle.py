@@ -1,0 +1,62 @@
+"""The task's reference solution: run directly, or as a command for mock/solver to send."""
+
+import base64
+import io
+import shlex
+import tarfile
+from pathlib import Path
+
+from orchestrator.archive.trees import add_entries, walk
+from orchestrator.spec.outcome import Fault, Outcome
+from orchestrator.spec.task import Solution
+from worker.agents.agent import Agent, Turn
+from worker.job import Job
+from worker.sandbox.sandbox import Command, shell
+from worker.stage import SOLUTION, Stage
+
+_SCRIPT = "solve.sh"
+
+
+class Oracle(Agent):
+    async def start(self, stage: Stage, turn: Turn) -> Command:
+        solution = turn.step.solution
+        if solution is None:
+            raise Fault(Outcome.SETUP_ERROR, "The task has no reference solution for oracle.")
+        await stage.sandbox.upload(stage.job.folder / solution.folder, SOLUTION, executable=_SCRIPT)
+        env = _variables(stage.job.env(solution.env), turn)
+        return Command(shell(f"{SOLUTION}/{_SCRIPT}"), env=env)
+
+
+def as_command(job: Job, solution: Solution, turn: Turn, workdir: str) -> str:
+    """Writes the solution into its folder and runs it. The script stays readable in the call."""
+    folder = job.folder / solution.folder
+    script = (folder / _SCRIPT).read_text(errors="replace").removesuffix("\n")
+    variables = _variables(job.env(solution.env), turn)
+    assignments = (f"{name}={value}" for name, value in variables.items())
+    run = shlex.join(["env", *assignments, *shell(f"{SOLUTION}/{_SCRIPT}")])
+    return "\n".join(
+        (
+            *_unpacking(folder),
+            f"cat > {SOLUTION}/{_SCRIPT} <<'END_OF_SOLUTION'\n{script}\nEND_OF_SOLUTION",
+            f"chmod +x {SOLUTION}/{_SCRIPT} && cd {shlex.quote(workdir)} && {run}",
+        )
+    )
+
+
+def _unpacking(folder: Path) -> list[str]:
+    if not (others := walk(folder, ignored=[_SCRIPT])):
+        return []
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        add_entries(tar, others)
+    encoded = base64.b64encode(packed.getvalue()).decode()
+    return [f"echo {encoded} | base64 -d | tar -xzmf - -C {SOLUTION}"]
+
+
+def _variables(own: dict[str, str], turn: Turn) -> dict[str, str]:
+    return {
+        **turn.env,
+        "DEBIAN_FRONTEND": "noninteractive",
+        "SWEEPYARD_ROUND": str(turn.number),
+        **own,
+    }

@@ -1,0 +1,139 @@
+"""An agent's rounds on one step: the clock, the limits, and whose doing the end was."""
+
+import asyncio
+import time
+import uuid
+from dataclasses import dataclass, replace
+from typing import Any
+
+from orchestrator.spec.outcome import Ending, Fault, Outcome
+from orchestrator.spec.task import Step
+from worker.agents.agent import Agent, Turn
+from worker.grading.flags import Tripwires
+from worker.journal import Journal
+from worker.proxy.session import Session
+from worker.sandbox import vitals
+from worker.sandbox.attach import SandboxLost
+from worker.sandbox.link import Refused
+from worker.sandbox.sandbox import Command, Exit
+from worker.stage import REWARDS, TESTS, Stage
+from worker.work import Work, take_work
+
+_CLOCK_TICK = 0.05
+
+
+@dataclass
+class Rounds:
+    agent: Agent
+    stage: Stage
+    session: Session
+    journal: Journal
+    _played: int = 0
+    _memory_kills: int = 0
+
+    async def run(self, step: Step) -> Work:
+        """Raises Fault for an end that was not the agent's doing."""
+        stage, journal, conversation = self.stage, self.journal, str(uuid.uuid4())
+        if not self._played:
+            await stage.sandbox.survey(stage.sandbox.absolute("."))
+        tripwires = await Tripwires.set(stage.sandbox)
+        await stage.set_network(step.agent.network)
+        self.session.network = stage.slot.network.mode
+        for number, prompt in enumerate(step.prompts, start=1):
+            self.session.round = self._played = self._played + 1
+            prompt = "\n\n".join((prompt, *stage.job.conditions.extra_instructions))
+            ending = await self._round(Turn(step, number, prompt, conversation))
+            journal.note_ending(ending)
+            if ending.outcome is not Outcome.COMPLETED:
+                break
+        if await stage.slot.refusals():
+            journal.flags.add("refused_connection")
+        journal.flags |= await tripwires.tripped(stage.sandbox)
+        journal.work.append(work := await take_work(stage, step, journal.grader_log.write))
+        if await stage.sandbox.cut_links(work.links(), into=[TESTS, REWARDS]):
+            journal.flags.add("linked_to_tests")
+        return work
+
+    async def _round(self, turn: Turn) -> Ending:
+        try:
+            if command := await self.agent.start(self.stage, turn):
+                return await self._supervise(command, turn)
+        except Refused as error:
+            if self._played == 1:
+                raise
+            return Ending(Outcome.CRASHED, f"An earlier round left no way to start: {error}")
+        except SandboxLost:
+            if not await self.stage.revive():
+                raise
+            self.journal.flags.add("sandbox_died")
+            return Ending(Outcome.OUT_OF_MEMORY, self._over_memory)
+        return Ending()
+
+    async def _supervise(self, command: Command, turn: Turn) -> Ending:
+        job, sandbox, session = self.stage.job, self.stage.sandbox, self.session
+        env = {**turn.env, **command.env, **job.env(job.conditions.agent_env)}
+        user, limit = turn.step.agent.user, self.journal.harness_log.room
+        command = replace(command, env=env, user=user, output_limit=limit, agent=True)
+        session.reopen()
+        exited = asyncio.ensure_future(
+            sandbox.spawn(command, self.journal.harness_log.write).wait()
+        )
+        try:
+            cut_short = await self._watch(exited, job.agent_timeout(turn.step))
+            session.revoke()
+            if cut_short:
+                await sandbox.kill_agent()
+            ended = await exited
+        finally:
+            session.revoke()
+            exited.cancel()
+        if ended.output_cut:
+            self.journal.flags.add("output_cut")
+        kills_before, self._memory_kills = self._memory_kills, await vitals.memory_kills(sandbox)
+        await vitals.check_host_disk(sandbox)
+        return self._judge(cut_short, ended, self._memory_kills > kills_before)
+
+    async def _watch(self, exited: asyncio.Future[Exit], timeout: float) -> Ending | None:
+        """Returns when the agent exits or, with the reason, when it must be stopped."""
+        session, sandbox = self.session, self.stage.sandbox
+        engine = self.stage.job.yard.sandboxes.engine
+        over_disk = asyncio.ensure_future(vitals.until_over_disk_limit(engine, sandbox))
+        deadline = time.monotonic() + timeout - session.stalled_seconds
+        ends: list[asyncio.Future[Any]] = [exited, over_disk, session.stopped]
+        try:
+            while not any(end.done() for end in ends):
+                if (left := deadline + session.stalled_seconds - time.monotonic()) <= 0:
+                    return Ending(Outcome.TIMEOUT, f"The agent's {timeout:g} s ran out.")
+                await asyncio.wait(
+                    ends, timeout=max(left, _CLOCK_TICK), return_when=asyncio.FIRST_COMPLETED
+                )
+            if over_disk.done():
+                over_disk.result()
+                limit = sandbox.blueprint.limits.storage_mb
+                return Ending(Outcome.OVER_BUDGET, f"The agent wrote more than its {limit} MB.")
+        finally:
+            over_disk.cancel()
+        if session.stopped.done():
+            return Ending(Outcome.OVER_BUDGET, "The trial reached its limit on model use.")
+        return None
+
+    def _judge(self, cut_short: Ending | None, ended: Exit, memory_killed: bool) -> Ending:
+        session = self.session
+        if session.stopped.done() and isinstance(fault := session.stopped.result(), Fault):
+            raise fault
+        if session.fault:
+            raise session.fault
+        if cut_short:
+            return cut_short
+        if ended.status and memory_killed:
+            return Ending(Outcome.OUT_OF_MEMORY, self._over_memory)
+        if self.agent.never_started(ended):
+            message = f"The harness exited with {ended.status} before any model call: "
+            raise Fault(Outcome.SETUP_ERROR, message + self.journal.harness_log.end)
+        if ended.status:
+            return Ending(Outcome.CRASHED, f"The agent exited with status {ended.status}.")
+        return Ending()
+
+    @property
+    def _over_memory(self) -> str:
+        return f"The agent needed more than its {self.stage.sandbox.blueprint.limits.memory_mb} MB."

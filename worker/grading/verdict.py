@@ -1,0 +1,47 @@
+"""A step's grade, or whose doing it is that there is none."""
+
+from orchestrator.spec.outcome import Fault, Outcome
+from worker.grading import isolation, rehearsal
+from worker.grading.grade import BrokeGrader, Grade, NoReward
+from worker.grading.tests import Tests
+from worker.log_file import LogFile
+from worker.sandbox import vitals
+from worker.sandbox.attach import SandboxLost
+from worker.stage import Stage
+from worker.work import Work
+
+_TRIES = 2
+
+
+async def grade_work(stage: Stage, work: Work, log: LogFile) -> Grade:
+    """Raises BrokeGrader if the agent left the task ungradable, and Fault if it came so."""
+    tests = Tests(stage.job, work.step, log)
+    for _ in range(_TRIES):
+        try:
+            grade = await _grade_once(tests, stage, work)
+        except NoReward as error:
+            reason = str(error)
+            log.write(f"\n[sweepyard] {reason}\n".encode())
+        else:
+            stage.slot.check()
+            return grade
+    await vitals.check_host_disk(stage.sandbox)
+    if await rehearsal.untouched_gets_reward(stage.job, work.step):
+        raise BrokeGrader(reason)
+    raise Fault(Outcome.GRADER_ERROR, f"{reason} The untouched task gets no reward either.")
+
+
+async def _grade_once(tests: Tests, stage: Stage, work: Work) -> Grade:
+    if work.step.verifier.environment:
+        return await isolation.apart(tests, work)
+    await stage.set_network(work.step.verifier.network)
+    try:
+        if not await stage.sandbox.agent_processes():
+            return await isolation.in_place(tests, stage)
+        if await rehearsal.sibling_is_fair(stage.job, work.step):
+            return await isolation.in_sibling(tests, stage)
+        return await isolation.beside_the_agent(tests, stage)
+    except SandboxLost as error:
+        if stage.sandbox.alive or not await stage.revive():
+            raise
+        raise NoReward("The sandbox ran out of memory during the tests.") from error

@@ -1,0 +1,90 @@
+"""A container's standard streams, on the event loop."""
+
+import asyncio
+import ssl
+from collections.abc import Callable
+from struct import Struct
+from typing import cast
+from urllib.parse import urlsplit
+
+from worker.sandbox.engine import Engine
+from worker.sandbox.init import frames
+
+_DOCKER_HEADER = Struct(">cxxBI")
+_STDOUT = b"\1"
+
+
+class SandboxLost(Exception):
+    """A container stopped, or the connection to it did."""
+
+
+class Attachment(asyncio.Protocol):
+    def __init__(self, on_output: Callable[[bytes], None]) -> None:
+        loop = asyncio.get_running_loop()
+        self.lost: asyncio.Future[SandboxLost] = loop.create_future()
+        self._upgraded: asyncio.Future[None] = loop.create_future()
+        self._on_output = on_output
+        self._unparsed = bytearray()
+        self._last_words = b""
+
+    async def start(self, engine: Engine, container: str) -> None:
+        """Attaches first, so that no output is missed."""
+        await self._connect(engine)
+        path = f"/v{engine.api.api_version}/containers/{container}/attach"
+        self.write(
+            f"POST {path}?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\n"
+            "Host: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n".encode()
+        )
+        await asyncio.wait([self._upgraded, self.lost], return_when=asyncio.FIRST_COMPLETED)
+        if self.lost.done():
+            raise self.lost.result()
+        await asyncio.to_thread(engine.api.start, container)
+
+    def write(self, data: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(data)
+
+    def close(self) -> None:
+        if hasattr(self, "_transport"):
+            self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += data
+        if not self._upgraded.done():
+            head, ended, rest = self._unparsed.partition(b"\r\n\r\n")
+            if not ended:
+                return
+            if head.split()[1] != b"101":
+                self._last_words = bytes(rest)
+                self.close()
+                return
+            self._unparsed = rest
+            self._upgraded.set_result(None)
+        for stream, _, payload in frames.unpack(self._unparsed, _DOCKER_HEADER):
+            if stream == _STDOUT:
+                self._on_output(payload)
+            else:
+                self._last_words = (self._last_words + payload)[-2000:]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        words = self._last_words.decode(errors="replace")
+        self.lost.set_result(SandboxLost(f"The container stopped. {words}".strip()))
+
+    async def _connect(self, engine: Engine) -> None:
+        loop = asyncio.get_running_loop()
+        if "unix://" in engine.address:
+            await loop.create_unix_connection(lambda: self, urlsplit(engine.address).path)
+            return
+        url = urlsplit(engine.api.base_url)
+        tls = None
+        if url.scheme == "https":
+            authority, client = engine.api.verify, engine.api.cert
+            tls = ssl.create_default_context(
+                cafile=authority if isinstance(authority, str) else None
+            )
+            if isinstance(client, tuple):
+                tls.load_cert_chain(*client)
+        await loop.create_connection(lambda: self, url.hostname or "", url.port or 0, ssl=tls)

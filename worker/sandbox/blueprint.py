@@ -1,0 +1,86 @@
+"""What a sandbox is made of, and Docker's words for that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from worker.images.image import Image
+
+TOOLS = "/.sweepyard"
+
+# The loader is named, so that init runs the same in an image with another C library or none.
+_INIT = [
+    *(f"{TOOLS}/bin/sweepyard", "--library-path", f"{TOOLS}/lib"),
+    *(f"{TOOLS}/bin/init", "-I", "-S", "-X", "utf8", "-c", "from init.main import main; main()"),
+]
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_MB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    cpus: float
+    memory_mb: int
+    storage_mb: int
+    processes: int
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Volume:
+    name: str
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    image: Image
+    limits: Ceilings
+    volumes: Mapping[str, Volume] = field(default_factory=dict)
+    """By where each is mounted."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    workdir: str | None = None
+    host_config: Mapping[str, Any] = field(default_factory=dict)
+    """Laid over Docker's HostConfig, as for ReadonlyRootfs or Tmpfs."""
+
+    @property
+    def cwd(self) -> str:
+        return self.workdir or self.image.workdir or "/"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {"PATH": _DEFAULT_PATH, **self.image.env, **self.env}
+
+    def docker_config(self, slot: str, tools: str) -> dict[str, Any]:
+        limits = self.limits
+        volumes = {**self.volumes, TOOLS: Volume(tools, read_only=True)}
+        largest_file = limits.storage_mb * _MB
+        gpus = {"Count": limits.gpus, "Capabilities": [["gpu"]]}
+        host_config = {
+            "NetworkMode": f"container:{slot}",
+            "Mounts": [
+                {"Type": "volume", "Source": each.name, "Target": path, "ReadOnly": each.read_only}
+                for path, each in volumes.items()
+            ],
+            "CapDrop": ["NET_RAW", "MKNOD"],
+            "Init": False,
+            "NanoCpus": int(limits.cpus * 1e9),
+            "Memory": limits.memory_mb * _MB,
+            "MemorySwap": limits.memory_mb * _MB,
+            "PidsLimit": limits.processes,
+            "Ulimits": [
+                {"Name": "core", "Soft": 0, "Hard": 0},
+                {"Name": "fsize", "Soft": largest_file, "Hard": largest_file},
+            ],
+            "DeviceRequests": [gpus] if limits.gpus else [],
+        }
+        return {
+            "Image": self.image.id,
+            "Entrypoint": _INIT,
+            "Cmd": [],
+            "User": "0:0",
+            "WorkingDir": self.cwd,
+            "Env": ["LD_PRELOAD="],
+            "Healthcheck": {"Test": ["NONE"]},
+            "HostConfig": {**host_config, **self.host_config},
+        }

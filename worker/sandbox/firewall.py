@@ -1,0 +1,63 @@
+"""A network policy as nftables rules."""
+
+from collections.abc import Iterable, Iterator
+from ipaddress import ip_network
+
+from orchestrator.spec.task import NetworkMode
+from worker.sandbox.init.frames import GATE_PORT
+from worker.sandbox.reach import Range, Reach
+
+
+def ruleset(mode: NetworkMode, reach: Reach, resolvers: Iterable[str], peers: Iterable[str]) -> str:
+    """With no rule for established output, a switch of policy also ends open connections."""
+    peer_ranges = [ip_network(peer) for peer in peers]
+    from_peers = [f"{_match('saddr', peer)} accept" for peer in peer_ranges]
+    direct = ["oif lo accept", "ip daddr 127.0.0.0/8 accept"]
+    direct += (f"{_match('daddr', peer)} accept" for peer in peer_ranges)
+    outward = list(_internet(reach, resolvers)) if mode == "public" else []
+    to_gate = [
+        f"meta nfproto ipv4 {traffic} redirect to :{GATE_PORT}"
+        for traffic in ("udp dport 53", "meta l4proto tcp")
+    ]
+    chains = {
+        "refuse": [
+            "meta l4proto { tcp, udp } counter name refused",
+            "meta l4proto tcp reject with tcp reset",
+            "reject",
+        ],
+        "input": [
+            "type filter hook input priority 0; policy drop",
+            "iif lo accept",
+            "ct state established,related accept",
+            _NEIGHBOURS,
+            *from_peers,
+        ],
+        "output": ["type filter hook output priority 0", *direct, *outward, "goto refuse"],
+    }
+    if mode == "allowlist":
+        chains["gate"] = ["type nat hook output priority -100", *direct, *to_gate]
+    body = "".join(f"chain {name} {{ {'; '.join(rules)}; }}\n" for name, rules in chains.items())
+    return f"flush ruleset\ntable inet slot {{\ncounter refused {{ }}\n{body}}}\n"
+
+
+_NEIGHBOURS = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept"
+
+
+def _internet(reach: Reach, resolvers: Iterable[str]) -> Iterator[str]:
+    yield _NEIGHBOURS
+    for resolver in resolvers:
+        yield f"{_match('daddr', ip_network(resolver))} {_port(53)} accept"
+    for opened in reach.opened:
+        if opened.range:
+            yield f"{_match('daddr', opened.range)} {_port(opened.port)} accept"
+    for closed in reach.closed:
+        yield f"{_match('daddr', closed)} goto refuse"
+    yield "accept"
+
+
+def _match(side: str, addresses: Range) -> str:
+    return f"{'ip' if addresses.version == 4 else 'ip6'} {side} {addresses}"
+
+
+def _port(port: int | None) -> str:
+    return f"meta l4proto {{ tcp, udp }} th dport {port}" if port else ""

@@ -1,0 +1,137 @@
+"""Finding what changed in a folder, and sending files to the worker."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+
+from . import frames, loop
+from .contents import open_regular
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_CLOCK_REALTIME_COARSE = 5  # the clock that stamps files
+_NOT_WORK = {
+    "/.sweepyard",
+    "/dev",
+    "/logs",
+    "/opt/harness",
+    "/proc",
+    "/run/sweepyard",
+    "/solution",
+    "/sys",
+}
+
+_surveys: dict[str, dict[str, int]] = {}
+
+
+def survey(*, root: str) -> None:
+    """Notes each path's ctime, which unlike its mtime cannot be set back."""
+    _surveys[root] = {path: status.st_ctime_ns for path, status in _walk(root) if status}
+    newest = max(_surveys[root].values(), default=0)
+    if newest >= time.clock_gettime_ns(_CLOCK_REALTIME_COARSE):
+        time.sleep(time.clock_getres(_CLOCK_REALTIME_COARSE))  # or a change could share its tick
+
+
+def collect(channel: int, *, root: str, changed_only: bool, max_bytes: int, max_files: int) -> None:
+    """Sends a record for each file, link and folder, and closes with whether that was all."""
+    unseen = dict(_surveys[root]) if changed_only else {}
+    records = _Records(channel)
+    complete = True
+    for path, status in _walk(root):
+        if status is None:
+            complete = False
+        elif unseen.pop(path, None) != status.st_ctime_ns:
+            if not max_files:
+                complete, unseen = False, {}
+                break
+            size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+            if size <= max_bytes and records.add(path, status):
+                max_bytes -= size
+                max_files -= 1
+            else:
+                complete = False
+    for path in unseen:
+        records.begin(path, frames.DELETED, 0, 0)
+    records.flush()
+    loop.send(frames.CLOSE, channel, b"complete" if complete else b"")
+
+
+def stamps(*, paths: list[str]) -> bytes:
+    """For each path, a line that changes when it or the file that it leads to does."""
+    lines = []
+    for path in paths:
+        try:
+            lines.append(b"%d %d" % (os.lstat(path).st_ctime_ns, os.stat(path).st_ctime_ns))
+        except OSError:
+            lines.append(b"absent")
+    return b"\n".join(lines)
+
+
+def disk_used(*, roots: list[str]) -> bytes:
+    blocks = sum(status.st_blocks for root in roots for _, status in _walk(root) if status)
+    return b"%d" % (blocks * 512)
+
+
+def _walk(root: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    """Parents come first, and no link below the root is followed. None marks the unreadable."""
+    pending = [root] if os.path.exists(root) else []
+    while pending:
+        path = pending.pop()
+        try:
+            status = os.stat(path, follow_symlinks=path == root)
+            yield path, status
+            if stat.S_ISDIR(status.st_mode):
+                pending += (each.path for each in os.scandir(path) if each.path not in _NOT_WORK)
+        except OSError:
+            yield path, None
+
+
+class _Records:
+    def __init__(self, channel: int) -> None:
+        self._channel = channel
+        self._unsent = bytearray()
+
+    def add(self, path: str, status: os.stat_result) -> bool:
+        try:
+            if stat.S_ISREG(status.st_mode):
+                self._add_file(path, status)
+            elif stat.S_ISLNK(status.st_mode):
+                target = os.fsencode(os.readlink(path))
+                self.begin(path, status.st_mode, status.st_mtime, len(target))
+                self._write(target)
+            elif stat.S_ISDIR(status.st_mode):
+                self.begin(path, status.st_mode, status.st_mtime, 0)
+            else:
+                return False
+        except OSError:
+            return False
+        return True
+
+    def begin(self, path: str, mode: int, mtime: float, size: int) -> None:
+        name = os.fsencode(path)
+        self._write(frames.RECORD.pack(mode, mtime, len(name), size) + name)
+
+    def flush(self) -> None:
+        if self._unsent:
+            loop.send(frames.DATA, self._channel, bytes(self._unsent))
+            self._unsent.clear()
+
+    def _add_file(self, path: str, status: os.stat_result) -> None:
+        with open(open_regular(path), "rb", buffering=0) as file:
+            self.begin(path, status.st_mode, status.st_mtime, status.st_size)
+            for offset in range(0, status.st_size, loop.CHUNK):
+                size = min(loop.CHUNK, status.st_size - offset)
+                try:
+                    content = file.read(size)
+                except OSError:
+                    content = b""
+                self._write(content.ljust(size, b"\0"))  # the size is promised, even if it shrinks
+
+    def _write(self, data: bytes) -> None:
+        self._unsent += data
+        if len(self._unsent) >= loop.CHUNK:
+            self.flush()

@@ -1,0 +1,113 @@
+"""Writing and removing files in the sandbox."""
+
+import os
+import stat
+
+from .contents import open_regular
+from .users import User
+
+_SPARE_HOME = "/home/sweepyard"
+
+
+def put(*, pieces: list[tuple[str, int, float, int, bytes]], user: str | None) -> None:
+    """Each piece is a path, mode, mtime, offset and the content there, or a link's target."""
+    owner = User(user)
+    for path, mode, mtime, offset, content in pieces:
+        if stat.S_ISDIR(mode):
+            if _make_folder(path, owner):
+                os.chmod(path, stat.S_IMODE(mode))
+            continue
+        if not offset:
+            _make_folder(os.path.dirname(path), owner)
+            _remove(path)
+        if stat.S_ISLNK(mode):
+            os.symlink(content, os.fsencode(path))
+        elif stat.S_ISREG(mode):
+            with open(open_regular(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), "ab") as file:
+                os.fchown(file.fileno(), owner.uid, owner.gid)
+                os.fchmod(file.fileno(), stat.S_IMODE(mode))
+                file.write(content)
+            os.utime(path, (mtime, mtime))
+
+
+def reset(*, absent: list[str], empty: list[str], folders: list[str]) -> bytes:
+    """Leaves each path absent, an empty folder or any folder, whatever it was before.
+
+    Returns those of the absent and the empty that held something.
+    """
+    used = [path for path in absent if os.path.lexists(path)]
+    for path in absent:
+        _remove(path)
+    for path in (*folders, *empty):
+        if os.path.islink(path) or not os.path.isdir(path):
+            used += [path] if os.path.lexists(path) else []
+            _remove(path)
+            os.makedirs(path)
+        elif path in empty and (names := os.listdir(path)):
+            used.append(path)
+            for name in names:
+                _remove(f"{path}/{name}")
+        os.chmod(path, 0o777)
+    return os.fsencode("\0".join(used))
+
+
+def cut_links(*, paths: list[str], into: list[str]) -> bytes:
+    """Removes those of the links that lead into one of the folders, and returns how many."""
+    folders = tuple(f"{folder}/" for folder in into)
+    cut = [
+        path
+        for path in paths
+        if os.path.islink(path) and f"{os.path.realpath(path)}/".startswith(folders)
+    ]
+    for path in cut:
+        _remove(path)
+    return b"%d" % len(cut)
+
+
+def home(*, user: str | None) -> bytes:
+    """The user's own home if it has one, and otherwise a new one."""
+    owner = User(user)
+    if owner.home != "/" and os.path.isdir(owner.home) and os.stat(owner.home).st_uid == owner.uid:
+        return os.fsencode(owner.home)
+    _make_folder(_SPARE_HOME, owner)
+    return os.fsencode(_SPARE_HOME)
+
+
+def _make_folder(path: str, owner: User) -> bool:
+    if os.path.isdir(path):
+        return False
+    _make_folder(os.path.dirname(path), owner)
+    _remove(path)
+    os.mkdir(path)
+    os.chown(path, owner.uid, owner.gid)
+    return True
+
+
+def _remove(path: str) -> None:
+    if os.path.islink(path) or not os.path.isdir(path):
+        if os.path.lexists(path):
+            os.unlink(path)
+        return
+    # By changing folder and not by path, since a tree can be deeper than any path may be long.
+    os.chdir(path)
+    entered: list[tuple[str, list[str]]] = [(path, _unlink_files())]
+    while entered:
+        name, folders = entered[-1]
+        if folders:
+            os.chdir(child := folders.pop())
+            entered.append((child, _unlink_files()))
+        else:
+            os.chdir("..")
+            os.rmdir(name)
+            entered.pop()
+    os.chdir("/")
+
+
+def _unlink_files() -> list[str]:
+    folders = []
+    for entry in os.scandir():
+        if entry.is_dir(follow_symlinks=False):
+            folders.append(entry.name)
+        else:
+            os.unlink(entry.name)
+    return folders

@@ -1,0 +1,46 @@
+"""What the worker and init say to each other: frames, each on a numbered channel."""
+
+from struct import Struct
+
+HEADER = Struct(">cII")
+"""Kind, channel, and the length of the payload."""
+
+OPEN = b"O"
+"""From the worker, a marshalled request on an odd channel. From init, a connection's address."""
+DATA = b"D"
+EOF = b"E"
+CLOSE = b"C"
+"""Ends a channel. From init, the payload is the request's result."""
+FAIL = b"F"
+PAUSE = b"P"
+RESUME = b"R"
+
+RECORD = Struct(">IdIQ")
+"""Of a collected file: mode, mtime, length of the path, length of the content. Both follow."""
+DELETED = 0
+"""The mode of a record for a path that is gone."""
+
+PROXY_PORT = 47113
+GATE_PORT = 47114
+"""Where the firewall leads connections and name look-ups under an allowlist."""
+MODEL = "model"
+LOOKUP = "lookup"
+
+
+def pack(kind: bytes, channel: int, payload: bytes = b"") -> bytes:
+    return HEADER.pack(kind, channel, len(payload)) + payload
+
+
+def unpack(buffer: bytearray, header: Struct = HEADER) -> list[tuple[bytes, int, bytes]]:
+    """Takes the whole frames off the front of a buffer."""
+    frames = []
+    start = 0
+    while len(buffer) - start >= header.size:
+        kind, channel, length = header.unpack_from(buffer, start)
+        end = start + header.size + length
+        if end > len(buffer):
+            break
+        frames.append((kind, channel, bytes(buffer[end - length : end])))
+        start = end
+    del buffer[:start]
+    return frames

@@ -1,0 +1,132 @@
+"""The worker's end of the conversation with init. Each channel is an asyncio transport."""
+
+import asyncio
+import itertools
+import marshal
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from worker.sandbox.attach import Attachment
+from worker.sandbox.init import frames
+
+Route = Callable[[str], asyncio.Protocol]
+"""Gives the protocol that serves a connection from the sandbox, by the address it asked for."""
+
+
+class Refused(Exception):
+    """The sandbox's own state made a request fail: a full disk, say, or a file in the way."""
+
+
+class Link:
+    def __init__(self, route: Route) -> None:
+        self.attachment = Attachment(self._receive)
+        self.attachment.lost.add_done_callback(self._lose_channels)
+        self.channels: dict[int, Channel] = {}
+        self._route = route
+        self._numbers = itertools.count(1, 2)
+        self._unparsed = bytearray()
+
+    def open(self, name: str, protocol: asyncio.Protocol, /, **arguments: object) -> "Channel":
+        if self.attachment.lost.done():
+            raise self.attachment.lost.result()
+        channel = Channel(self, next(self._numbers), protocol)
+        channel.send(frames.OPEN, marshal.dumps((name, arguments), 4))  # type: ignore[arg-type]
+        return channel
+
+    async def call(self, name: str, /, **arguments: object) -> bytes:
+        return await self.open(name, asyncio.Protocol(), **arguments).result()
+
+    def _receive(self, data: bytes) -> None:
+        self._unparsed += data
+        for kind, number, payload in frames.unpack(self._unparsed):
+            if kind == frames.OPEN:
+                Channel(self, number, self._route(payload.decode()))
+            elif channel := self.channels.get(number):
+                channel.receive(kind, payload)
+
+    def _lose_channels(self, _: object) -> None:
+        for channel in list(self.channels.values()):
+            channel.end(self.attachment.lost.result())
+
+
+class Channel(asyncio.Transport):
+    def __init__(self, link: Link, number: int, protocol: asyncio.Protocol) -> None:
+        super().__init__()
+        self.ended: asyncio.Future[bytes | Exception] = asyncio.get_running_loop().create_future()
+        self._link = link
+        self._number = number
+        self._protocol = protocol
+        self._closing = False
+        self._paused = False
+        link.channels[number] = self
+        protocol.connection_made(self)
+
+    async def result(self) -> bytes:
+        result = await asyncio.shield(self.ended)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def send(self, kind: bytes, payload: bytes = b"") -> None:
+        if not self.is_closing():
+            self._link.attachment.write(frames.pack(kind, self._number, payload))
+
+    def receive(self, kind: bytes, payload: bytes) -> None:
+        match kind:
+            case frames.DATA:
+                self._protocol.data_received(payload)
+            case frames.EOF if not self._protocol.eof_received():
+                self.close()
+            case frames.PAUSE:
+                self._protocol.pause_writing()
+            case frames.RESUME:
+                self._protocol.resume_writing()
+            case frames.CLOSE:
+                self.end(payload)
+            case frames.FAIL:
+                self.close()
+                self.end(Refused(payload.decode()))
+
+    def end(self, result: bytes | Exception) -> None:
+        if self._link.channels.pop(self._number, None):
+            self.ended.set_result(result)
+            asyncio.get_running_loop().call_soon(self._protocol.connection_lost, None)
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        self.send(frames.DATA, bytes(data))
+
+    def writelines(self, list_of_data: Iterable[bytes | bytearray | memoryview]) -> None:
+        self.write(b"".join(list_of_data))
+
+    def write_eof(self) -> None:
+        self.send(frames.EOF)
+
+    def can_write_eof(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """Hangs up a connection at once. A process is killed, and ends when init has reaped it."""
+        self.send(frames.CLOSE)
+        self._closing = True
+        if self._number % 2 == 0:
+            self.end(b"")
+
+    def abort(self) -> None:
+        self.close()
+
+    def is_closing(self) -> bool:
+        return self._closing or self.ended.done()
+
+    def pause_reading(self) -> None:
+        self._pause(True)
+
+    def resume_reading(self) -> None:
+        self._pause(False)
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        return default
+
+    def _pause(self, paused: bool) -> None:
+        if paused != self._paused:
+            self._paused = paused
+            self.send(frames.PAUSE if paused else frames.RESUME)

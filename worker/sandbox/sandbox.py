@@ -1,0 +1,217 @@
+"""A running container, as a trial uses it."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from worker.sandbox import entries
+from worker.sandbox.blueprint import Blueprint
+from worker.sandbox.entries import Entry, Parcel
+from worker.sandbox.link import Channel, Link
+
+Output = Callable[[bytes], object]
+
+_LONGEST_LINE = 64 << 20
+_PIECE_OVERHEAD = 1024
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    user: str | None = None
+    """The image's, unless given."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    timeout: float | None = None
+    output_limit: int | None = 1 << 20
+    """Past this many bytes, only the end of the output is kept."""
+    agent: bool = False
+    """Marks it and all that it starts, for `kill_agent` and `agent_processes`."""
+
+
+def shell(script: str) -> list[str]:
+    """Runs a task's script in bash, which Harbor's tasks expect, or in sh where there is none."""
+    return ["/bin/sh", "-c", 'command -v bash >/dev/null && exec bash -c "$0"; eval "$0"', script]
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    """As a shell gives it: 128 and the signal's number for a killed process."""
+    output_cut: bool = False
+    timed_out: bool = False
+
+
+class Process:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+
+    @property
+    def running(self) -> bool:
+        return not self.channel.ended.done()
+
+    def write(self, data: bytes) -> None:
+        self.channel.write(data)
+
+    def kill(self) -> None:
+        """With its process group."""
+        self.channel.close()
+
+    async def wait(self) -> Exit:
+        status, cut = map(int, (await self.channel.result()).split())
+        return Exit(status, output_cut=cut > 0)
+
+
+class Sandbox:
+    """Any method raises SandboxLost once the container is gone, and may raise Refused."""
+
+    def __init__(self, container: str, blueprint: Blueprint, link: Link) -> None:
+        self.container = container
+        self.blueprint = blueprint
+        self.link = link
+        self.surveyed: set[str] = set()
+
+    @property
+    def alive(self) -> bool:
+        return not self.link.attachment.lost.done()
+
+    def absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.blueprint.cwd, path))
+
+    def spawn(self, command: Command, output: Output = len) -> Process:
+        """Standard error is merged into the output, and standard input is empty."""
+        return self._spawn(command, _Sink(output), interactive=False)
+
+    def converse(self, command: Command) -> tuple[Process, asyncio.StreamReader]:
+        """Standard input stays open. Give the command no output limit."""
+        reader = asyncio.StreamReader(_LONGEST_LINE)
+        return self._spawn(command, asyncio.StreamReaderProtocol(reader), interactive=True), reader
+
+    async def run(self, command: Command, output: Output = len) -> Exit:
+        process = self.spawn(command, output)
+        try:
+            return await asyncio.wait_for(process.wait(), command.timeout)
+        except TimeoutError:
+            process.kill()
+            ended = await process.wait()
+            return Exit(ended.status, ended.output_cut, timed_out=True)
+
+    async def agent_processes(self) -> int:
+        return int(await self.link.call("signal_agent", number=0))
+
+    async def kill_agent(self) -> None:
+        """Services that the task started live on."""
+        while int(await self.link.call("signal_agent", number=int(signal.SIGKILL))):  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+
+    async def put(self, files: Iterable[Entry], owner: str | None = None) -> None:
+        """Merges into what is there. New files and folders are root's unless an owner is given."""
+        for pieces in _batches(files):
+            await self.link.call("put", pieces=pieces, user=owner)
+
+    async def upload(
+        self, folder: Path, target: str, owner: str | None = None, executable: str = ""
+    ) -> None:
+        """`executable` names a file in the folder that must run, whatever its mode was."""
+        target = self.absolute(target)
+        await self.put(
+            (
+                replace(each, mode=each.mode | 0o755)
+                if each.path == f"{target}/{executable}"
+                else each
+                for each in entries.of_folder(folder, target)
+            ),
+            owner,
+        )
+
+    async def write(self, contents: Mapping[str, bytes], owner: str | None = None) -> None:
+        await self.put(entries.of_contents(contents), owner)
+
+    async def read(self, path: str, limit: int = 1 << 20) -> bytes | None:
+        """The start of a regular file, or None if there is none."""
+        reply = await self.link.call("read", path=path, limit=limit)
+        return reply[1:] if reply else None
+
+    async def reset(
+        self, *, absent: Sequence[str] = (), empty: Sequence[str] = (), folders: Sequence[str] = ()
+    ) -> set[str]:
+        """Leaves each path absent, an empty folder or any folder, open to all.
+
+        Returns the paths where something had to be removed for that.
+        """
+        arguments = {"absent": list(absent), "empty": list(empty), "folders": list(folders)}
+        return set(os.fsdecode(await self.link.call("reset", **arguments)).split("\0")) - {""}
+
+    async def cut_links(self, paths: Sequence[str], into: Sequence[str]) -> bool:
+        """Removes those of the links that lead into one of the folders, and says if any did."""
+        return bool(paths and int(await self.link.call("cut_links", paths=paths, into=into)))
+
+    async def home(self, user: str | None) -> str:
+        return os.fsdecode(await self.link.call("home", user=user))
+
+    async def stamps(self, paths: Sequence[str]) -> dict[str, bytes]:
+        """For each path, a value that changes when the file does."""
+        lines = await self.link.call("stamps", paths=list(paths))
+        return dict(zip(paths, lines.splitlines(), strict=True))
+
+    async def survey(self, root: str) -> None:
+        """Sets the state against which `collect` finds changes."""
+        await self.link.call("survey", root=root)
+        self.surveyed.add(root)
+
+    async def collect(
+        self, root: str, *, max_bytes: int, max_files: int, changed_only: bool = False
+    ) -> Parcel:
+        """For the caller to close. A root that does not exist gives an empty parcel."""
+        parcel = Parcel(root)
+        limits = {"max_bytes": max_bytes, "max_files": max_files, "changed_only": changed_only}
+        channel = self.link.open("collect", _Sink(parcel.add), root=root, **limits)
+        parcel.complete = bool(await channel.result())
+        return parcel
+
+    def _spawn(self, command: Command, protocol: asyncio.Protocol, interactive: bool) -> Process:
+        channel = self.link.open(
+            "spawn",
+            protocol,
+            argv=list(command.argv),
+            env={**self.blueprint.variables, **command.env},
+            cwd=command.cwd or self.blueprint.cwd,
+            user=command.user or self.blueprint.image.user,
+            agent=command.agent,
+            interactive=interactive,
+            output_limit=command.output_limit,
+        )
+        return Process(channel)
+
+
+class _Sink(asyncio.Protocol):
+    def __init__(self, output: Output) -> None:
+        self._output = output
+
+    def data_received(self, data: bytes) -> None:
+        self._output(data)
+
+
+def _batches(files: Iterable[Entry]) -> Iterator[list[tuple[str, int, float, int, bytes]]]:
+    batch = []
+    size = 0
+    for entry in files:
+        offset = 0
+        for chunk in _at_least_one(entry.chunks):
+            batch.append((entry.path, entry.mode, entry.mtime, offset, chunk))
+            offset += len(chunk)
+            size += len(chunk) + _PIECE_OVERHEAD
+            if size >= entries.CHUNK:
+                yield batch
+                batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _at_least_one(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = iter(chunks)
+    yield next(rest, b"")
+    yield from rest

@@ -1,0 +1,138 @@
+"""A worker's sandboxes: a fresh container for each, on a pool of warm slots."""
+
+import asyncio
+import hashlib
+import uuid
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    suppress,
+)
+from dataclasses import replace
+
+from docker.errors import DockerException
+
+from orchestrator.errors import BadInput
+from orchestrator.settings import SandboxSettings
+from orchestrator.spec.task import Network, Resources
+from worker.images import Images
+from worker.sandbox.attach import SandboxLost
+from worker.sandbox.blueprint import Blueprint, Ceilings
+from worker.sandbox.engine import OURS, Engine, owned
+from worker.sandbox.holder import INIT_SOURCES, Holder, open_holder
+from worker.sandbox.link import Link
+from worker.sandbox.sandbox import Sandbox
+from worker.sandbox.slot import Slot
+from worker.sandbox.surroundings import Surroundings
+
+_ENFORCED = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "process"}
+_MAX_IDLE_SLOTS = 32
+
+
+class Sandboxes:
+    def __init__(
+        self, engine: Engine, images: Images, settings: SandboxSettings, around: Surroundings
+    ) -> None:
+        info = engine.api.info()
+        for key, limit in _ENFORCED.items():
+            if not info.get(key):
+                raise BadInput(
+                    f"This Docker engine cannot enforce a {limit} limit, so scores would not be "
+                    "comparable. Use Linux containers, with that cgroup controller enabled."
+                )
+        self.engine = engine
+        self.settings = settings
+        self._cores: int = info["NCPU"]
+        self._images = images
+        self._around = around
+        self._tools = ""
+        self._idle: deque[Holder] = deque()
+        self._closers: dict[Holder, AsyncExitStack] = {}
+
+    def ceilings(self, resources: Resources = Resources(), extra_mb: int = 0) -> Ceilings:  # noqa: B008
+        """What a task declares, and the worker's defaults for the rest."""
+        return Ceilings(
+            cpus=min(resources.cpus or self.settings.cpus, self._cores),
+            memory_mb=(resources.memory_mb or self.settings.memory_mb) + extra_mb,
+            storage_mb=resources.storage_mb or self.settings.storage_mb,
+            processes=self.settings.processes,
+            gpus=resources.gpus,
+        )
+
+    @asynccontextmanager
+    async def slot(self, network: Network, opened: Sequence[str] = ()) -> AsyncIterator[Slot]:
+        """The pool grows as needed. `opened` are private hosts that the user allows."""
+        holder = await self._take()
+        try:
+            slot = Slot(holder, self._around, opened)
+            await slot.set_network(network)
+            yield slot
+        finally:
+            await asyncio.shield(self._give_back(holder))
+
+    @asynccontextmanager
+    async def open(self, slot: Slot, blueprint: Blueprint) -> AsyncIterator[Sandbox]:
+        """Runs init alone: the image's ENTRYPOINT is for the caller to spawn."""
+        config = blueprint.docker_config(slot.container, self._tools)
+        async with self.engine.container(config) as container:
+            link = Link(slot.route)
+            with closing(link.attachment):
+                await link.attachment.start(self.engine, container)
+                sandbox = Sandbox(container, blueprint, link)
+                await slot.join(sandbox)
+                yield sandbox
+
+    @asynccontextmanager
+    async def snapshot(self, sandbox: Sandbox) -> AsyncIterator[Blueprint]:
+        """For a sandbox with this one's files as they are now, its volumes, and no process."""
+        api, original = self.engine.api, sandbox.blueprint
+        async with owned(
+            lambda: api.commit(sandbox.container)["Id"],
+            lambda image: api.remove_image(image, force=True, noprune=True),
+        ) as image:
+            host_config = {**original.host_config, "VolumesFrom": [sandbox.container]}
+            yield replace(
+                original, image=replace(original.image, id=image), host_config=host_config
+            )
+
+    def volume(self) -> AbstractAsyncContextManager[str]:
+        """An empty volume's name, for as long as the context lasts."""
+        api, name = self.engine.api, f"sweepyard-scratch-{uuid.uuid4().hex}"
+        return owned(
+            lambda: api.create_volume(name, labels=self.engine.labels)["Name"], api.remove_volume
+        )
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self._discard, list(self._closers)), return_exceptions=True)
+
+    async def _take(self) -> Holder:
+        while self._idle:
+            holder = self._idle.pop()
+            if not holder.attachment.lost.done():
+                return holder
+            await self._discard(holder)
+        image = await self._images.bundled("tools")
+        sources = b"".join(source.read_bytes() for source in INIT_SOURCES)
+        tools = f"sweepyard-tools-{hashlib.sha256(image.id.encode() + sources).hexdigest()[:32]}"
+        await asyncio.to_thread(self.engine.api.create_volume, tools, labels={OURS: "1"})
+        self._tools = tools
+        closer = AsyncExitStack()
+        holder = await closer.enter_async_context(open_holder(self.engine, image.id, tools))
+        self._closers[holder] = closer
+        return holder
+
+    async def _give_back(self, holder: Holder) -> None:
+        with suppress(SandboxLost):
+            if holder.reusable and len(self._idle) < _MAX_IDLE_SLOTS:
+                await holder.ask("clean")
+                self._idle.append(holder)
+                return
+        await self._discard(holder)
+
+    async def _discard(self, holder: Holder) -> None:
+        with suppress(DockerException, OSError):  # with the engine down, it is reaped later
+            await self._closers.pop(holder).aclose()

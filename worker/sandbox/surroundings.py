@@ -1,0 +1,104 @@
+"""What is around this worker: the hosts that sandboxes must not reach, and the mirrors they may."""
+
+import asyncio
+import os
+import re
+import socket
+import subprocess
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import platformdirs
+import psutil
+
+from orchestrator.settings import Settings
+from worker.indexes import package_indexes
+from worker.sandbox.gate import resolve
+from worker.sandbox.reach import NOT_THE_INTERNET, Destination, Range, Reach
+
+_URL = re.compile(r"https?://[^\s)\"]+")
+_RESOLVED_FOR = 300
+_DEFAULTS_KEPT_FOR = 7 * 24 * 3600
+
+
+class Surroundings:
+    def __init__(self, settings: Settings) -> None:
+        endpoints = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "DOCKER_HOST")
+        urls = (settings.redis_url, *map(os.environ.get, endpoints))
+        self._services = [host for url in urls if (host := urlsplit(url or "").hostname)]
+        self._known: dict[tuple[Destination, ...], tuple[float, Reach]] = {}
+        self._looking = asyncio.Lock()
+
+    async def reach(self, closed: Iterable[Range], opened: tuple[Destination, ...]) -> Reach:
+        async with self._looking:
+            if opened not in self._known or self._known[opened][0] < time.monotonic():
+                self._known[opened] = time.monotonic() + _RESOLVED_FOR, await self._look(opened)
+        known = self._known[opened][1]
+        return Reach((*known.closed, *closed), known.opened)
+
+    async def _look(self, opened: Sequence[Destination]) -> Reach:
+        ours = [*_own_addresses(), *await _resolved(map(Destination, self._services))]
+        closed = Reach((*NOT_THE_INTERNET, *filter(None, (each.range for each in ours))))
+        mirrors = await _resolved(await asyncio.to_thread(_package_indexes))
+        private_mirrors = (
+            each for each in mirrors if each.range and not closed.allows(each.range[0], 0)
+        )
+        return Reach(closed.closed, (*private_mirrors, *await _resolved(opened)))
+
+
+async def _resolved(destinations: Iterable[Destination]) -> list[Destination]:
+    async def addresses(destination: Destination) -> list[Destination]:
+        if destination.range:
+            return [destination]
+        return [
+            Destination(str(each), destination.port) for each in await resolve(destination.host)
+        ]
+
+    found = await asyncio.gather(*map(addresses, set(destinations)))
+    return sorted({each for some in found for each in some}, key=str)
+
+
+def _own_addresses() -> list[Destination]:
+    """Those that the fixed ranges leave open."""
+    addresses = (
+        ip_address(each.address.partition("%")[0])
+        for interface in psutil.net_if_addrs().values()
+        for each in interface
+        if each.family in (socket.AF_INET, socket.AF_INET6)
+    )
+    return [Destination(str(address)) for address in addresses if Reach().allows(address, 0)]
+
+
+def _package_indexes() -> list[Destination]:
+    """Those that the host's pip, npm and apt use, which a company may resolve to its own mirror."""
+    apt = Path("/etc/apt")
+    sources = [*apt.glob("sources.list"), *apt.glob("sources.list.d/*")]
+    lines = (line for source in sources for line in source.read_text(errors="replace").splitlines())
+    in_apt = (url for line in lines for url in _URL.findall(line.partition("#")[0]))
+    urls = map(urlsplit, (*package_indexes().urls, *_default_indexes(), *in_apt))
+    return [
+        Destination(url.hostname, url.port or {"http": 80, "https": 443}[url.scheme])
+        for url in urls
+        if url.hostname
+    ]
+
+
+def _default_indexes() -> list[str]:
+    """Only the tools know their defaults. They are slow to ask, so the answer is kept."""
+    kept = platformdirs.user_cache_path("sweepyard") / "default-indexes"
+    if kept.exists() and time.time() - kept.stat().st_mtime < _DEFAULTS_KEPT_FOR:
+        return kept.read_text().split()
+    questions = (
+        "pip3 --isolated download --help | grep -A3 -e --index-url | head -4;"
+        "npm config get registry --userconfig /dev/null"
+    )
+    answers = subprocess.run(questions, shell=True, capture_output=True, text=True).stdout
+    urls = [f"{url.scheme}://{url.hostname}" for url in map(urlsplit, _URL.findall(answers))]
+    with suppress(OSError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text("\n".join(urls))
+    return urls

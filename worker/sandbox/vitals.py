@@ -1,0 +1,75 @@
+"""Whether a sandbox ran out of memory or disk, and whose doing that was."""
+
+import asyncio
+import re
+
+from orchestrator.spec.outcome import Fault, Outcome
+from worker.sandbox.attach import SandboxLost
+from worker.sandbox.engine import Engine
+from worker.sandbox.sandbox import Sandbox
+
+_MB = 1 << 20
+_DISK_CHECK_SECONDS = 0.5
+_FULL_DISK = 64 * _MB
+
+
+async def memory_kills(sandbox: Sandbox) -> int:
+    """How many processes the sandbox's own cap has cost it. Raises if it was the host's memory."""
+    events = await sandbox.read("/sys/fs/cgroup/memory.events")
+    version_2 = events is not None
+    events = events or await sandbox.read("/sys/fs/cgroup/memory/memory.oom_control")
+    if not (kills := _count(b"oom_kill", events)):
+        return 0
+    if version_2:
+        reached_cap = _count(b"oom", events) > 0
+    else:
+        peak = await sandbox.read("/sys/fs/cgroup/memory/memory.max_usage_in_bytes")
+        reached_cap = int(peak or 0) >= 0.95 * sandbox.blueprint.limits.memory_mb * _MB
+    if not reached_cap:
+        raise Fault(Outcome.INFRA_ERROR, "The host ran out of memory, below the trial's own cap.")
+    return kills
+
+
+async def died_of_memory(engine: Engine, sandbox: Sandbox) -> bool:
+    """For a sandbox that is gone. Shared memory that no process holds leaves only init to kill."""
+    await asyncio.to_thread(engine.api.wait, sandbox.container, timeout=30)
+    details = await asyncio.to_thread(engine.api.inspect_container, sandbox.container)
+    return bool(details["State"]["OOMKilled"])
+
+
+async def check_host_disk(sandbox: Sandbox) -> None:
+    if await _free(sandbox) < _FULL_DISK:
+        raise Fault(Outcome.INFRA_ERROR, "Docker's disk is full.")
+
+
+async def until_over_disk_limit(engine: Engine, sandbox: Sandbox) -> None:
+    """Few engines have quotas. Measuring is slow, so it waits until the disk has shrunk enough."""
+    limit = room = sandbox.blueprint.limits.storage_mb * _MB
+    try:
+        most_free = await _free(sandbox)
+        while room >= 0:
+            await asyncio.sleep(_DISK_CHECK_SECONDS)
+            free = await _free(sandbox)
+            most_free = max(most_free, free)
+            if most_free - free > room:
+                most_free, room = free, limit - await _used(engine, sandbox)
+    except SandboxLost:
+        await asyncio.Future()  # whoever is using the sandbox reports that
+
+
+async def _used(engine: Engine, sandbox: Sandbox) -> int:
+    blueprint = sandbox.blueprint
+    writable = [path for path, volume in blueprint.volumes.items() if not volume.read_only]
+    in_volumes = await sandbox.link.call("disk_used", roots=[*writable, *blueprint.image.volumes])
+    ours = {"id": sandbox.container}
+    found = await asyncio.to_thread(engine.api.containers, size=True, filters=ours)
+    return int(in_volumes) + sum(int(container.get("SizeRw", 0)) for container in found)
+
+
+async def _free(sandbox: Sandbox) -> int:
+    return int(await sandbox.link.call("disk_free"))
+
+
+def _count(name: bytes, table: bytes | None) -> int:
+    found = re.search(rb"(?m)^%s (\d+)$" % name, table or b"")
+    return int(found[1]) if found else 0

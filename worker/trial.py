@@ -1,0 +1,58 @@
+"""One attempt at a trial: prepare, run, grade, archive."""
+
+from contextlib import AsyncExitStack
+
+import structlog
+
+from orchestrator.spec.outcome import Ending, Fault, Outcome
+from worker.agents.rounds import Rounds
+from worker.assignment import Assignment
+from worker.casting import cast_agent, load_job
+from worker.grading.grade import BrokeGrader, Grade, grade_of, over_steps
+from worker.grading.verdict import grade_work
+from worker.journal import Journal
+from worker.stage import set_stage
+from worker.yard import Yard
+
+log = structlog.get_logger()
+
+
+async def run_trial(assignment: Assignment, yard: Yard) -> None:
+    """Commits one record, whatever happens. Containers are removed after that."""
+    journal = Journal(assignment, yard)
+    async with AsyncExitStack() as containers:
+        try:
+            await assignment.unless_interrupted(_attempt(assignment, yard, journal, containers))
+        except BrokeGrader as error:
+            journal.ending = Ending(Outcome.BROKE_GRADER, str(error))
+            journal.grade = grade_of({"reward": 0.0})
+        except Fault as fault:
+            journal.note_fault(fault)
+        except Exception as error:
+            log.exception("trial.failed")
+            journal.note_fault(Fault(Outcome.INFRA_ERROR, f"{type(error).__name__}: {error}"))
+        await assignment.reporter.commit(await journal.close())
+
+
+async def _attempt(
+    assignment: Assignment, yard: Yard, journal: Journal, containers: AsyncExitStack
+) -> None:
+    job = await load_job(assignment, yard)
+    async with cast_agent(assignment, job, journal) as (agent, session):
+        staging = set_stage(job, job.task.environment, agent.outfit)
+        stage = await containers.enter_async_context(staging)
+        journal.follow(stage)
+        rounds = Rounds(agent, stage, session, journal)
+        grades: list[Grade] = []
+        for step in job.task.steps:
+            journal.enter("setup")
+            await stage.prepare(step)
+
+            journal.enter("agent")
+            work = await rounds.run(step)
+
+            journal.enter("grade")
+            grades.append(await grade_work(stage, work, journal.grader_log))
+            if not grades[-1].reaches(step.min_rewards):
+                break
+        journal.grade = over_steps(grades, job.task.reward_strategy)

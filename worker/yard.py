@@ -1,0 +1,76 @@
+"""What a worker's trials share."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+from docker.errors import DockerException
+
+from orchestrator.archive.store import Store
+from orchestrator.settings import Settings
+from orchestrator.spec.task import Network
+from worker.bundles import Bundles
+from worker.images import Images
+from worker.proxy.proxy import Proxy, open_proxy
+from worker.sandbox.engine import connect
+from worker.sandbox.sandboxes import Sandboxes
+from worker.sandbox.surroundings import Surroundings
+
+
+class Findings:
+    """What trying a task out has shown, so that each question is tried once."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, bool] = {}
+        self._locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def ask(self, question: Hashable, find: Callable[[], Awaitable[bool]]) -> bool:
+        async with self._locks[question]:
+            if question not in self._answers:
+                self._answers[question] = await find()
+        return self._answers[question]
+
+
+@dataclass(frozen=True)
+class Yard:
+    settings: Settings
+    store: Store
+    images: Images
+    sandboxes: Sandboxes
+    bundles: Bundles
+    proxy: Proxy
+    findings: Findings = field(default_factory=Findings)
+
+    async def health(self) -> str | None:
+        """Why no trial can run here now."""
+        try:
+            await asyncio.to_thread(self.sandboxes.engine.api.ping)
+        except (DockerException, OSError) as error:
+            return f"Docker does not answer: {error}"
+        return None
+
+
+@asynccontextmanager
+async def open_yard(
+    settings: Settings,
+    store: Store,
+    name: str,
+    exclusive: Callable[[str], AbstractAsyncContextManager[object]],
+) -> AsyncIterator[Yard]:
+    @asynccontextmanager
+    async def build_network() -> AsyncIterator[str]:
+        async with sandboxes.slot(Network()) as slot:
+            yield slot.container
+
+    share = settings.redis_url is not None
+    engine = await asyncio.to_thread(connect, name)
+    images = Images(engine, store, exclusive, share=share, build_network=build_network)
+    sandboxes = Sandboxes(engine, images, settings.sandbox, Surroundings(settings))
+    bundles = Bundles(sandboxes, images, store, settings.home, exclusive)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(sandboxes.close)
+        stack.push_async_callback(bundles.close)
+        proxy = await stack.enter_async_context(open_proxy())
+        yield Yard(settings, store, images, sandboxes, bundles, proxy)
