@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -33,6 +34,8 @@ class Config(Frozen):
     home: Path | None = None
     archive: str | None = None
     redis_url: str | None = Field(default=None, repr=False)
+    cache_gb: PositiveFloat = 50
+    """The cap on the images and bundles that a worker keeps in Docker."""
     providers: dict[str, Provider] = {}
     prices: dict[str, Price] = {}
     sandbox: SandboxSettings = SandboxSettings()
@@ -69,6 +72,8 @@ def load_settings() -> Settings:
         "archive": _archive(*setting("archive")) or str(Path(home, "archive")),
         "redis_url": _redis_url(setting("redis_url")[0]),
     }
+    if cache_gb := os.environ.get("SWEEPYARD_CACHE_GB"):
+        chosen["cache_gb"] = validate(Config, {"cache_gb": cache_gb}, "SWEEPYARD_CACHE_GB").cache_gb
     return Settings.model_construct(**dict(config) | chosen)
 
 
@@ -91,4 +96,11 @@ def _archive(written: str, base: Path) -> str:
 def _redis_url(written: str) -> str | None:
     if written and not written.startswith(("redis://", "rediss://", "unix://")):
         raise BadInput("SWEEPYARD_REDIS_URL must start with redis://, rediss:// or unix://.")
+    try:
+        _ = urlsplit(written).port
+    except ValueError:
+        raise BadInput(
+            "SWEEPYARD_REDIS_URL is not redis://:PASSWORD@HOST:PORT/DB. "
+            "Percent-encode any / ? # [ or ] in the password."
+        ) from None
     return written or None

@@ -26,7 +26,7 @@ spec:
       containers:
         - name: dashboard
           image: sweepyard
-          args: [serve, --host, 0.0.0.0, --port, "8000"]
+          args: [serve, --host, 0.0.0.0, --port, "8000", --allow-host, dashboard.sweepyard.svc]
           envFrom:
             - configMapRef: {name: sweepyard}
           env:

@@ -96,10 +96,8 @@ def _check_work(
     harnesses = {cell.harness.label: cell.harness for cell in cells}.values()
     oracle = any(harness.builtin == "oracle" for harness in harnesses)
     solves = oracle or any(cell.model and cell.model.use == "mock/solver" for cell in cells)
-    variables = settings.credentials().variables
-    envs = (sweep.agent_env, *(entry.env for entry in sweep.harnesses))
     refusals.refuse(
-        *(refusals.written_secrets(env, variables) for env in envs),
+        refusals.written_secrets(sweep, settings.credentials().variables),
         refusals.withheld_variables(tasks, conditions.passed_variables, solution=solves),
         refusals.unjudged_tasks([] if sweep.judge else tasks),
         refusals.unsolved_tasks(tasks if oracle else []),

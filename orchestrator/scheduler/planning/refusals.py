@@ -9,6 +9,7 @@ from orchestrator.spec.harness import Harness
 from orchestrator.spec.model import Credentials, Model
 from orchestrator.spec.prices import find_tariff
 from orchestrator.spec.providers import check_model, resolve_provider
+from orchestrator.spec.sweep import Sweep
 from orchestrator.spec.task import Task
 from orchestrator.spec.variables import needed_by_task
 
@@ -98,17 +99,18 @@ def unsolved_tasks(tasks: Sequence[Task]) -> Iterator[str]:
         )
 
 
-def written_secrets(env: Mapping[str, str], variables: Mapping[str, str]) -> Iterator[str]:
+def written_secrets(sweep: Sweep, variables: Mapping[str, str]) -> Iterator[str]:
     """The plan is archived, so it must hold the names of secrets and never their values."""
-    secrets = {value for name, value in variables.items() if _is_secret(name, value)}
-    for name, value in env.items():
-        is_template = value.startswith("$")
-        if not is_template and (_is_secret(name, value) or any(s in value for s in secrets)):
-            yield (
-                f"The value given for {name} looks like a secret, and would be archived with the "
-                f"plan. Export it, and write --ae '{name}=${{{name}}}'. A model's key needs "
-                "neither: the proxy holds it."
-            )
+    written = sweep.model_dump_json(exclude={"tasks": True, "harnesses": {"__all__": {"use"}}})
+    names = [name for name, text in variables.items() if _is_secret(name, text) and text in written]
+    for env in (sweep.agent_env, *(harness.env for harness in sweep.harnesses)):
+        names += (name for name, text in env.items() if _is_secret(name, text) and text[0] != "$")
+    for name in names:
+        yield (
+            f"The value of {name} is written in the sweep, and would be archived with it. Remove "
+            f"it: the proxy holds a model's key. To give the agent another secret, export it and "
+            f"add --ae '{name}=${{{name}}}'."
+        )
 
 
 def listed(names: Sequence[str]) -> str:

@@ -1,0 +1,85 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from orchestrator.errors import BadInput
+from orchestrator.formats.user_files import validate
+from orchestrator.scheduler.planning.estimate import estimate
+from orchestrator.scheduler.planning.regrade import regrade_plan
+from orchestrator.scheduler.planning.rerun import replay_plan
+from orchestrator.settings import load_settings
+from orchestrator.spec.result import Attempt
+from orchestrator.spec.sweep import Sweep
+from tests.orchestrator.scheduler.planning.small_tasks import write_task
+
+
+def finish(archive, plan, **by_task):
+    archive.save_plan(plan)
+    for trial in plan.trials():
+        fields = {"change": {"workdir": "/workspace"}, **by_task.get(trial.task.name, {})}
+        attempt = Attempt(
+            sweep=plan.name, trial=trial.id, id="a", started_at=datetime.now(UTC),
+            outcome="completed", reward=1, **fields,
+        )  # fmt: skip
+        archive.save_attempt(attempt)
+        archive.commit(trial, attempt)
+    return plan
+
+
+def regrade(archive, name="first", **keys):
+    return regrade_plan(archive, name, validate(Sweep, keys, ""), load_settings())
+
+
+def test_an_estimate_goes_by_each_task_and_takes_new_ones_as_average(plan, archive):
+    spent = {
+        "a1": {"usage": {"cost_usd": 1}, "seconds": {"total": 10}},
+        "a2": {"usage": {"cost_usd": 3}, "seconds": {"total": 50}},
+    }
+    finish(archive, plan(include="a*"), **spent)
+    known, new = estimate(plan(harnesses=["nop", "oracle"], exclude="a2", repeats=2), archive)
+    assert (known.cost_usd, known.seconds, known.tasks_seen) == (2 * (1 + 2), 2 * (10 + 30), 1)
+    assert (new.cost_usd, new.seconds, new.earlier_trials) == (None, None, 0)
+
+
+def test_a_regrade_swaps_only_the_tasks_given_and_keeps_trial_ids(plan, archive, tmp_path):
+    first = finish(archive, plan(name="first"))
+    write_task(tmp_path / "fixed/a2", test="echo 0.5 > {reward}")
+    again = regrade(archive, tasks="fixed", judge="mock/judge")
+    assert [trial.id for trial in again.trials()] == [trial.id for trial in first.trials()]
+    assert [a == b for a, b in zip(first.tasks, again.tasks, strict=True)] == [True, False, True]
+    assert again.conditions.judge.use == "mock/judge"
+
+
+def test_a_regrade_of_a_regrade_uses_the_first_sweeps_work(plan, archive):
+    finish(archive, plan(name="first"))
+    second = finish(archive, regrade(archive))
+    assert regrade(archive, second.name).origin.sweep == "first"
+    with pytest.raises(BadInput, match="Replay 'first'"):
+        replay_plan(archive, second.name, Sweep())
+
+
+@pytest.mark.parametrize("lost", [{"complete": False}, {"processes_left": True}])
+def test_a_regrade_refuses_a_task_whose_state_is_lost(plan, archive, lost):
+    finish(archive, plan(name="first"), a2={"change": {"workdir": "/workspace", **lost}})
+    with pytest.raises(BadInput, match="Cannot regrade a2: "):
+        regrade(archive)
+    assert regrade(archive, exclude="a2").size == 2
+
+
+def test_a_regrade_refuses_tasks_that_the_agent_never_saw(plan, archive, tmp_path):
+    finish(archive, plan(name="first"))
+    with pytest.raises(BadInput, match="none of the sweep's tasks"):
+        regrade(archive, tasks="starter")
+    (tmp_path / "mine/a1/instruction.md").write_text("Something else.")
+    with pytest.raises(BadInput, match="Cannot regrade a1: its instruction"):
+        regrade(archive, tasks="mine")
+
+
+def test_a_replay_needs_a_recording_and_a_new_name_but_no_budget(plan, archive):
+    archive.save_plan(plan(name="unstarted"))
+    with pytest.raises(BadInput, match="recorded nothing"):
+        replay_plan(archive, "unstarted", Sweep())
+    finish(archive, plan(name="first", budget=1))
+    with pytest.raises(BadInput, match="new name"):
+        replay_plan(archive, "first", Sweep(name="first"))
+    assert replay_plan(archive, "first", Sweep()).budget_usd is None

@@ -1,0 +1,141 @@
+import pytest
+
+from orchestrator.archive.packs import fetch_task
+from orchestrator.bundled import TASKS
+from orchestrator.errors import BadInput
+from orchestrator.scheduler.planning.planner import check_access
+from orchestrator.settings import load_settings
+from tests.orchestrator.scheduler.planning.small_tasks import write_task
+
+KEY = "sk-0123456789abcdef0123"
+
+
+def names(plan):
+    return [task.name for task in plan.tasks]
+
+
+def test_each_harness_meets_its_models_and_builtins_meet_none(plan):
+    made = plan(
+        harnesses=["oracle", "baseline", {"use": "baseline", "label": "b", "models": "high"}],
+        models=["Mock/Idle", {"use": "openai/gpt-5", "label": "high", "effort": "high"}],
+        effort="low",
+        repeats=2,
+    )
+    assert [(c.harness.label, c.model_label, c.model and c.model.effort) for c in made.cells] == [
+        ("oracle", None, None),
+        ("baseline", "mock/idle", "low"),
+        ("baseline", "high", "high"),
+        ("b", "high", "high"),
+    ]
+    assert made.size == 4 * 3 * 2
+
+
+def test_editing_a_task_after_planning_changes_nothing(plan, archive, tmp_path):
+    digest = plan().tasks[0].digest
+    (tmp_path / "mine/a1/instruction.md").write_text("Something else.")
+    task, _ = fetch_task(archive.store, digest, tmp_path / "cache")
+    assert task.steps[0].prompts == ("Create /workspace/answer.",)
+
+
+@pytest.mark.parametrize(
+    ("keys", "picked"),
+    [
+        ({"include": "a*"}, ["a1", "a2"]),
+        ({"include": "a*", "exclude": "*1"}, ["a2"]),
+        ({"exclude": "a1", "limit": 1}, ["a2"]),
+        ({"tasks": {"use": "mine", "include": "*1"}, "exclude": "a*"}, ["b1"]),
+        ({"tasks": ["mine", "starter"], "limit": 1}, ["a1", "file-notes"]),
+        ({"tasks": ["mine", "starter"], "include": "fix-typo"}, ["fix-typo"]),
+    ],
+)
+def test_tasks_are_picked_in_each_set(plan, keys, picked):
+    assert names(plan(**keys)) == picked
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"harnesses": []}, "Name a harness"),
+        ({"tasks": []}, "Name tasks"),
+        ({"harnesses": "basline"}, "Did you mean 'baseline'"),
+        ({"harnesses": "baseline"}, "needs a model"),
+        ({"harnesses": ["nop", "nop"]}, "Two harnesses have the label 'nop'"),
+        ({"models": ["mock/idle", "mock/idle"]}, "Two models"),
+        ({"tasks": ["mine", "./mine"]}, "Two task sets"),
+        ({"harnesses": "baseline", "models": "opnai/gpt-5"}, "Did you mean 'openai'"),
+        ({"judge": "gpt-5"}, "needs a provider"),
+        ({"harnesses": {"use": "baseline", "models": "a/b"}, "models": "mock/idle"}, "not among"),
+        ({"exclude": "a11"}, "No task matches 'a11'. Did you mean 'a1'"),
+        ({"include": "a1", "exclude": "a*"}, "No task is left"),
+        ({"repeats": 10**9}, "Split it"),
+    ],
+)
+def test_a_sweep_that_cannot_be_what_was_meant_is_refused(plan, keys, cause):
+    with pytest.raises(BadInput, match=cause):
+        plan(**keys)
+
+
+@pytest.mark.parametrize("limit", [{"budget": 5}, {"limits": {"cost_usd": 1}}])
+def test_a_dollar_limit_needs_a_price(plan, home, limit):
+    keys = {"harnesses": "baseline", "models": "openai/our-own-model", **limit}
+    with pytest.raises(BadInput, match="No price is known for openai/our-own-model"):
+        plan(**keys)
+    (home / "config.toml").write_text('[prices."openai/our-own-model"]\ninput = 1\noutput = 2')
+    assert plan(**keys).size == 3
+
+
+def test_a_task_reads_only_variables_that_are_passed_on_and_set(plan, tmp_path, monkeypatch):
+    write_task(tmp_path / "mine/a2", config='[verifier.env]\nKEY = "${GRADER_KEY}"')
+    with pytest.raises(BadInput, match=r"read by a2.*--pass-env GRADER_KEY"):
+        plan()
+    made = plan(pass_env="GRADER_KEY")
+    with pytest.raises(BadInput, match="GRADER_KEY is passed on, but is not set"):
+        check_access(made, load_settings())
+    monkeypatch.setenv("GRADER_KEY", KEY)
+    check_access(made, load_settings())
+    assert KEY not in made.model_dump_json()
+
+
+def test_a_missing_key_is_refused_unless_a_fleet_holds_the_keys(plan, monkeypatch):
+    made = plan(judge="anthropic/claude-sonnet-4-5")
+    with pytest.raises(BadInput, match="ANTHROPIC_API_KEY"):
+        check_access(made, load_settings())
+    monkeypatch.setenv("SWEEPYARD_REDIS_URL", "redis://127.0.0.1:9")
+    check_access(made, load_settings())
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"agent_env": {"SEARCH_TOKEN": KEY[::-1]}},
+        {"agent_env": {"HEADER": f"Bearer {KEY}"}},
+        {"harnesses": {"use": "baseline", "env": {"A_KEY": KEY}}, "models": "mock/idle"},
+        {"harnesses": {"use": "baseline", "system_prompt": KEY}, "models": "mock/idle"},
+        {"harnesses": "baseline", "models": {"use": "mock/idle", "params": {"api_key": KEY}}},
+    ],
+)
+def test_a_secret_is_kept_out_of_the_plan_and_the_message(plan, monkeypatch, keys):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with pytest.raises(BadInput, match="would be archived") as raised:
+        plan(**keys)
+    assert KEY not in str(raised.value)
+
+
+def test_a_variable_named_for_the_agent_is_passed_on(plan):
+    assert plan(agent_env={"TOKEN": "${MINE}"}).conditions.passed_variables == ("MINE",)
+
+
+def test_a_task_that_needs_a_judge_needs_a_choice_of_one(plan):
+    tasks = TASKS / "examples/harness-bench/describe-pictures"
+    with pytest.raises(BadInput, match="A judge is needed to score"):
+        plan(tasks=tasks)
+    assert plan(tasks=tasks, judge="None").conditions.judge is None
+    assert plan(tasks=tasks, judge="mock/judge").conditions.judge.use == "mock/judge"
+
+
+def test_all_problems_of_fit_are_reported_together(plan, tmp_path):
+    write_task(tmp_path / "mine/unsolved", solve=None)
+    skilled = write_task(tmp_path / "mine/skilled") / "task.toml"
+    skilled.write_text(skilled.read_text() + 'skills_dir = "/skills"')
+    with pytest.raises(BadInput, match=r"(?s)none for unsolved.*skilled needs skills"):
+        plan(harnesses=["oracle", "baseline"], models="mock/idle")
