@@ -16,13 +16,13 @@ done
 export PREFIX=$bundle/runtime SWEEPYARD_HARNESS_DIR=$bundle/src
 export CARGO_INSTALL_ROOT=$PREFIX GOBIN=$PREFIX/bin UV_PYTHON=$PREFIX/bin/python
 export UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never PIP_ROOT_USER_ACTION=ignore
-export NPM_CONFIG_{AUDIT,FUND,UPDATE_NOTIFIER}=false
+export NPM_CONFIG_{AUDIT,FUND,UPDATE_NOTIFIER}=false ZIG_LOCAL_CACHE_DIR=/tmp/zig
 if [ ! -x "$UV_PYTHON" ]; then unset UV_PYTHON; fi
 
 for download in /tmp/download/*; do
   case $download in
     *.tar | *.tar.* | *.tgz) tar --extract --no-same-owner --file "$download" ;;
-    *.zip) /usr/bin/python3 -m zipfile --extract "$download" . ;;
+    *.zip) /usr/bin/python3 -m zipfile --extract "$download" . && chmod -R +x . ;;
     *) if [ -f "$download" ]; then install "$download" .; fi ;;
   esac
 done

@@ -1,10 +1,15 @@
 """A sweep's options for a harness, checked against what its recipe can apply."""
 
-from pydantic import JsonValue
+from typing import Literal
 
 from orchestrator.errors import BadInput
 from orchestrator.formats.user_files import parse_document, validate
-from orchestrator.spec.harness import Harness, Recipe
+from orchestrator.spec.frozen import Frozen
+from orchestrator.spec.harness import Harness, Table
+
+
+class _Config(Frozen):
+    table: Table
 
 
 def apply_options(harness: Harness) -> Harness:
@@ -21,23 +26,23 @@ def apply_options(harness: Harness) -> Harness:
             f'{harness.label} cannot take args: its recipe\'s `run` has no "$@" to put them at. '
             "Remove the option, or add that."
         )
-    shared = [path for path in options.files if isinstance(recipe.files.get(path), dict)]
-    if not shared:
-        return harness
-    files: dict[str, JsonValue] = dict(recipe.files)
-    for path in shared:
-        origin = f"{harness.label}: files: {path}"
-        table = parse_document(
-            options.files[path], "toml" if path.endswith(".toml") else "yaml", origin
-        )
-        files[path] = _merged(files[path], table)
-    recipe = validate(Recipe, dict(recipe) | {"files": files}, harness.label)
-    rest = {path: text for path, text in options.files.items() if path not in shared}
-    options = options.model_copy(update={"files": rest})
-    return harness.model_copy(update={"recipe": recipe, "options": options})
+    files, alone = dict(recipe.files), dict(options.files)
+    for path in options.files:
+        if isinstance(table := files.get(path), dict):
+            origin = f"{harness.label}: files: {path}"
+            syntax: Literal["toml", "yaml"] = "toml" if path.endswith(".toml") else "yaml"
+            document = parse_document(alone.pop(path), syntax, origin)
+            files[path] = _merged(table, validate(_Config, {"table": document}, origin).table)
+    changes = {
+        "recipe": recipe.model_copy(update={"files": files}),
+        "options": options.model_copy(update={"files": alone}),
+    }
+    return harness.model_copy(update=changes)
 
 
-def _merged(under: JsonValue, over: JsonValue) -> JsonValue:
-    if isinstance(under, dict) and isinstance(over, dict):
-        return under | {key: _merged(under.get(key), value) for key, value in over.items()}
-    return getattr(over, "typed", over)
+def _merged(under: Table, over: Table) -> Table:
+    merged = under | over
+    for key in under.keys() & over.keys():
+        if isinstance(lower := under[key], dict) and isinstance(upper := over[key], dict):
+            merged[key] = _merged(lower, upper)
+    return merged

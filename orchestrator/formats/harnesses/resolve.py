@@ -137,7 +137,8 @@ def _read_users(file: Path, origin: str) -> Recipe:
             f"{origin} has no {RECIPE_FILE}. Write one, or let `sweepyard harness add` draft it. "
             "For a fork of a harness in the catalog, put its name first: NAME@..."
         )
-    recipe = _read(file, origin if origin.endswith(file.name) else f"{origin}/{file.name}")
+    origin = origin if origin.endswith(file.name) else f"{origin}/{file.name}"
+    recipe = _read(file, origin)
     url = recipe.source.url
     if url and not recipe.source.sha256:
         raise BadInput(f"{origin}: source.url needs sha256. `sha256sum FILE` prints it.")

@@ -1,0 +1,81 @@
+"""Proves each harness in the catalog, and rewrites the table in docs/harnesses.md from the run.
+
+With names, it checks only those and leaves the docs alone.
+"""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from orchestrator.cli.harness_check import Verdict, check_harness, explain
+from orchestrator.formats.harnesses.catalog import catalog
+from orchestrator.scheduler.client import connect
+from orchestrator.settings import load_settings
+from orchestrator.spec.harness import Recipe
+from orchestrator.spec.outcome import Outcome
+
+DOCS = Path(__file__).parent.parent / "docs" / "harnesses.md"
+TABLE = re.compile(r"(?s)(?<=<!-- make catalog -->\n).*(?=\n<!-- end -->)")
+REWARDS = {"Solver": "root", "Idle": "idle"}
+PROMISES = {
+    "Other user": "other-user",
+    "Task's tools": "task-tools",
+    "300 KB prompt": "long-prompt",
+    "Rounds": "rounds",
+    "System prompt": "system-prompt",
+    "Skills": "skills",
+}
+
+
+def row(recipe: Recipe, verdicts: list[Verdict]) -> list[str]:
+    cells = [f"`{recipe.name}`", recipe.source.release or "ours", recipe.api]
+    if not verdicts:
+        return [*cells, "untried", *[""] * (len(REWARDS) + len(PROMISES))]
+    found = {verdict.check: verdict for verdict in verdicts}
+    rewards = (found[check].reward if check in found else None for check in REWARDS.values())
+    transports = (
+        each.check.removeprefix("mcp-") + ("" if each.passed else " FAILS")
+        for each in verdicts
+        if each.check.startswith("mcp-")
+    )
+    return [
+        *cells,
+        *("none" if reward is None else f"{reward:g}" for reward in rewards),
+        *(word(found.get(check)) for check in PROMISES.values()),
+        ", ".join(transports) or "-",
+    ]
+
+
+def word(verdict: Verdict | None) -> str:
+    if verdict is None:
+        return "-"
+    if not verdict.passed:
+        return "FAILS"
+    return "refused" if verdict.outcome is Outcome.SETUP_ERROR else "yes"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("-n", type=int, default=2, help="trials at once")
+    arguments = parser.parse_args()
+    header = ["Harness", "Version", "API", *REWARDS, *PROMISES, "MCP"]
+    rows, failures, settings = [header, ["---"] * len(header)], [], load_settings()
+    with connect(settings, start=True) as fleet:
+        for recipe in sorted(catalog(), key=lambda recipe: recipe.untried):
+            if recipe.name in arguments.names or not (arguments.names or recipe.untried):
+                verdicts = check_harness(recipe.name, fleet, settings, arguments.n)
+                failures += [each for each in verdicts if not each.passed]
+                rows.append(row(recipe, verdicts))
+            elif not arguments.names:
+                rows.append(row(recipe, []))
+    table = "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    print(table, *map(explain, failures), sep="\n\n")
+    if not arguments.names:
+        DOCS.write_text(TABLE.sub(lambda _: table, DOCS.read_text("utf-8")), "utf-8")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

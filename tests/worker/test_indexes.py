@@ -1,0 +1,52 @@
+import os
+
+import pytest
+
+from worker.indexes import index_variables, package_indexes, trusted_certificates
+
+
+@pytest.fixture(autouse=True)
+def bare_host(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.upper().startswith(("PIP_", "UV_", "NPM_", "XDG_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+def test_index_addresses_are_carried_without_their_credentials(tmp_path, monkeypatch):
+    (tmp_path / "pip.conf").write_text(
+        "[global]\nindex_url = https://me:hunter2@pip.invalid/simple\n"
+        "extra-index-url =\n  file:///wheels\n  https://more.invalid/simple\n"
+    )
+    (tmp_path / ".npmrc").write_text("registry=https://npm.invalid/\n//npm.invalid/:_auth=hunter2")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    monkeypatch.setenv("HTTPS_PROXY", "http://me:hunter2@proxy.invalid:3128")
+
+    variables = index_variables()
+
+    assert (
+        variables["PIP_INDEX_URL"] == variables["UV_DEFAULT_INDEX"] == "https://pip.invalid/simple"
+    )
+    assert variables["PIP_EXTRA_INDEX_URL"] == "https://more.invalid/simple"
+    assert variables["NPM_CONFIG_REGISTRY"] == "https://npm.invalid/"
+    assert variables["https_proxy"] == "http://proxy.invalid:3128"
+    assert "hunter2" not in str(variables)
+
+
+def test_a_variable_wins_over_a_config_file(tmp_path, monkeypatch):
+    (tmp_path / ".npmrc").write_text("registry=https://file.invalid/")
+    monkeypatch.setenv("npm_config_registry", "https://variable.invalid/")
+
+    assert package_indexes().npm == "https://variable.invalid/"
+
+
+def test_certificates_are_carried_without_a_key_that_shares_their_file(tmp_path, monkeypatch):
+    certificate, key = (
+        f"-----BEGIN {kind}-----\nQUJD\n-----END {kind}-----"
+        for kind in ("CERTIFICATE", "PRIVATE KEY")
+    )
+    (tmp_path / "company.pem").write_text(f"{key}\n{certificate}")
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "company.pem"))
+
+    assert certificate.encode() in trusted_certificates()
+    assert b"PRIVATE KEY" not in trusted_certificates()
