@@ -18,11 +18,12 @@ class TaskFolder:
     """Like `files`, relative and with forward slashes. A link counts as what it leads to."""
 
 
-def inside(root: Path, path: str | Path) -> Path:
+def inside(root: Path, path: str | Path, key: str = "") -> Path:
     """`path`, which starts at `root`, with its links resolved. It must not leave `root`."""
     real_root, real = os.path.realpath(root), os.path.realpath(root / path)
     if not Path(real).is_relative_to(real_root):
-        raise BadInput(f"{path} leads outside {root}. Put a copy of it inside.")
+        problem = f"{path} leads outside {root}. Put a copy of it inside."
+        raise BadInput(f"{key}: {problem}" if key else problem)
     return root / os.path.relpath(real, real_root)
 
 

@@ -8,6 +8,9 @@ from orchestrator.spec.frozen import Frozen
 
 NetworkMode = Literal["public", "none", "allowlist"]
 
+MAIN = "main"
+"""The service that is the agent's sandbox."""
+
 
 class Network(Frozen):
     mode: NetworkMode = "public"
@@ -68,8 +71,11 @@ class Environment(Frozen):
     image: ImageSource = ImageSource()
     compose: str | None = None
     """A compose file, whose `main` service is the sandbox."""
+    side_services: tuple[str, ...] = ()
     compose_variables: tuple[str, ...] = ()
-    """The variables that it reads and has no value for."""
+    """The variables that the compose file reads and has no value for."""
+    compose_privileges: tuple[str, ...] = ()
+    """Its keys that need the consent of a worker's operator, such as `services.db.privileged`."""
     workdir: str | None = None
     env: dict[str, str] = {}
     """Here and in every other `env`, a whole value `${VAR}` or `${VAR:-default}` is a template."""
@@ -85,12 +91,12 @@ class Artifact(Frozen):
     source: str
     destination: str | None = None
     exclude: tuple[str, ...] = ()
-    service: str = "main"
+    service: str = MAIN
 
 
 class CollectHook(Frozen):
     command: str
-    service: str = "main"
+    service: str = MAIN
     timeout: float = 60
     user: str | None = None
 

@@ -4,6 +4,7 @@ from orchestrator.errors import BadInput
 from orchestrator.formats.harbor.config import EnvironmentTable, HealthcheckTable
 from orchestrator.formats.task_folder import TaskFolder
 from orchestrator.spec.task import (
+    MAIN,
     Environment,
     Healthcheck,
     ImageSource,
@@ -21,8 +22,6 @@ def read_environment(
     table: EnvironmentTable, folder: TaskFolder, context: str, docker_image: str | None
 ) -> Environment:
     compose = f"{context}/{COMPOSE_FILE}" if f"{context}/{COMPOSE_FILE}" in folder.files else None
-    if compose:
-        raise BadInput(f"{folder.path}/{compose}: Compose files are not supported.")
     defined = defines_image(folder, context)
     if not (docker_image or defined):
         raise BadInput(
@@ -30,7 +29,7 @@ def read_environment(
             "or set environment.docker_image in task.toml."
         )
     only_files = not defined and context in folder.folders
-    return Environment(
+    environment = Environment(
         image=ImageSource(
             reference=docker_image or None,
             context=None if docker_image else context,
@@ -59,6 +58,34 @@ def read_environment(
             }.values()
         ),
         skills_dir=table.skills_dir,
+    )
+    return _composed(environment, folder, context) if compose else environment
+
+
+def _composed(environment: Environment, folder: TaskFolder, context: str) -> Environment:
+    """With what the compose file says of `main`, as far as planning needs it."""
+    from orchestrator.formats.compose.project import read_project  # Few tasks need it.
+
+    project = read_project(folder.path, environment, {})
+    main, image = project.services[MAIN], environment.image
+    has_dockerfile = f"{context}/{DOCKERFILE}" in folder.files
+    # As in Harbor, `image` only names the result where there is something to build.
+    if main.image and (main.image.context or image.reference or not has_dockerfile):
+        image = image if image.reference and main.image.context else main.image
+    elif not (image.reference or has_dockerfile):
+        raise BadInput(
+            f"{folder.path / context / COMPOSE_FILE}: services.main has no image. "
+            f"Give it `image` or `build`, or add {context}/{DOCKERFILE}."
+        )
+    limits = main.resources.model_dump(exclude_defaults=True)
+    return environment.model_copy(
+        update={
+            "image": image,
+            "resources": environment.resources.model_copy(update=limits),
+            "compose_variables": tuple(sorted(project.unset)),
+            "compose_privileges": project.privileges,
+            "side_services": tuple(name for name in project.services if name != MAIN),
+        }
     )
 
 

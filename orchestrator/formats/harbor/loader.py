@@ -17,6 +17,7 @@ from orchestrator.formats.harbor.ignore import ignored_paths
 from orchestrator.formats.task_folder import TaskFolder
 from orchestrator.formats.user_files import read_document, read_text, validate
 from orchestrator.spec.task import (
+    MAIN,
     AgentPhase,
     Artifact,
     CollectHook,
@@ -39,6 +40,9 @@ def load_task(folder: TaskFolder) -> Task:
     ignored = ignored_paths(folder)
     reader = _StepReader(config, folder, folder.files.difference(ignored))
     steps = [reader.read(step, f"steps/{step.name}/") for step in config.steps]
+    environment = read_environment(table, folder, "environment", table.docker_image)
+    steps = steps or [reader.read(_ONLY_STEP, "")]
+    _check_services(steps, environment, folder)
     keywords = config.task.keywords if config.task else ()
     return Task(
         name=config.task.name if config.task else folder.path.name,
@@ -48,8 +52,8 @@ def load_task(folder: TaskFolder) -> Task:
         difficulty=_text(metadata.get("difficulty")),
         tags=tuple(dict.fromkeys((*_texts(metadata.get("tags")), *keywords))),
         metadata=metadata,
-        environment=read_environment(table, folder, "environment", table.docker_image),
-        steps=tuple(steps) or (reader.read(_ONLY_STEP, ""),),
+        environment=environment,
+        steps=tuple(steps),
         reward_strategy=config.multi_step_reward_strategy,
         ignored=ignored,
     )
@@ -77,6 +81,16 @@ def _read_config(folder: TaskFolder) -> TaskFile:
     except ValidationError:
         # Several times slower, but it forgives letter case and explains everything else.
         return validate(TaskFile, document, str(path))
+
+
+def _check_services(steps: list[Step], environment: Environment, folder: TaskFolder) -> None:
+    for step in steps:
+        for key, entries in (("artifacts", step.artifacts), ("collect", step.verifier.collect)):
+            if unknown := {each.service for each in entries} - {MAIN, *environment.side_services}:
+                raise BadInput(
+                    f"{folder.path / 'task.toml'}: {key}: The compose file starts no service "
+                    f"{min(unknown)!r}."
+                )
 
 
 def _metadata(config: TaskFile) -> dict[str, JsonValue]:

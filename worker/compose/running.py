@@ -1,0 +1,105 @@
+"""One service's process: its command, its restarts and its health."""
+
+import asyncio
+import time
+from contextlib import suppress
+from itertools import count
+
+from orchestrator.formats.compose.tables import HealthcheckTable, ServiceTable
+from orchestrator.spec.outcome import Fault, Outcome
+from orchestrator.spec.task import MAIN
+from worker.sandbox.attach import SandboxLost
+from worker.sandbox.sandbox import Command, Sandbox
+
+_KEEP_ALIVE = ("sh", "-c", "sleep infinity")
+_POLL_SECONDS = 0.2
+_HEAD_START_SECONDS = 1
+_OUTPUT_KEPT = 1000
+
+
+class Running:
+    def __init__(self, name: str, table: ServiceTable, sandbox: Sandbox) -> None:
+        self._name, self._table, self._sandbox = name, table, sandbox
+        self._output = b""
+        image = sandbox.blueprint.image
+        if table.entrypoint is None:
+            entrypoint, command = image.entrypoint, image.command
+        else:
+            entrypoint, command = table.entrypoint, ()
+        if name == MAIN:
+            command = _KEEP_ALIVE if entrypoint else ()
+        self._argv = (*entrypoint, *(command if table.command is None else table.command))
+        self._status = asyncio.create_task(self._supervise())
+
+    def close(self) -> None:
+        """The process itself ends with its sandbox."""
+        self._status.cancel()
+
+    async def completed(self) -> None:
+        if await self._status:
+            raise self._failure("failed")
+
+    async def healthy(self) -> None:
+        check = _healthcheck(self._table.healthcheck, self._sandbox)
+        if check:
+            await self._probe(check)
+        elif self._argv and self._argv != _KEEP_ALIVE:
+            # Tasks with no healthcheck count on the time that Compose itself takes.
+            await asyncio.wait([self._status], timeout=_HEAD_START_SECONDS)
+            self._require_alive()
+
+    async def _supervise(self) -> int:
+        policy, _, most = self._table.restart.partition(":")
+        status = 0
+        with suppress(SandboxLost):
+            for restarts in count() if self._argv else ():
+                status = (await self._sandbox.run(Command(self._argv), self._note)).status
+                again = status if policy == "on-failure" else policy != "no"
+                if not again or restarts == int(most or -1):
+                    break
+                await asyncio.sleep(min(0.1 * 2 ** min(restarts, 10), 60))
+        return status
+
+    async def _probe(self, check: HealthcheckTable) -> None:
+        """Asks more often than Docker would, and gives up no sooner."""
+        kind, *argv = check.test
+        argv = ["/bin/sh", "-c", *argv] if kind == "CMD-SHELL" else argv
+        command = Command(argv, timeout=check.timeout)
+        deadline = time.monotonic() + check.start_period + check.interval * (check.retries + 1)
+        for failures in count(1):
+            said = bytearray()
+            if (await self._sandbox.run(command, said.extend)).status == 0:
+                return
+            self._require_alive()
+            if failures >= check.retries and time.monotonic() > deadline:
+                self._note(said)
+                raise self._failure("is not healthy")
+            await asyncio.sleep(min(_POLL_SECONDS * failures, check.interval))
+
+    def _require_alive(self) -> None:
+        if self._status.done() and (status := self._status.result()):
+            raise self._failure(f"exited with status {status}")
+
+    def _note(self, output: bytes | bytearray) -> None:
+        self._output = (self._output + output)[-_OUTPUT_KEPT:]
+
+    def _failure(self, what: str) -> Fault:
+        message = f"The service {self._name} {what}: {self._output.decode(errors='replace')}"
+        return Fault(Outcome.SETUP_ERROR, message.strip(), transient=True)
+
+
+def _healthcheck(own: HealthcheckTable, sandbox: Sandbox) -> HealthcheckTable | None:
+    """The compose file's, over the image's, over Docker's defaults."""
+    inherited = sandbox.blueprint.image.healthcheck
+    test = own.test or tuple(inherited.get("Test") or ())
+    if own.disable or len(test) < 2:
+        return None
+    return own.model_copy(
+        update={
+            "test": test,
+            "interval": own.interval or inherited.get("Interval", 0) / 1e9 or 30,
+            "timeout": own.timeout or inherited.get("Timeout", 0) / 1e9 or 30,
+            "start_period": own.start_period or inherited.get("StartPeriod", 0) / 1e9,
+            "retries": own.retries or inherited.get("Retries") or 3,
+        }
+    )
