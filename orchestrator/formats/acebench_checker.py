@@ -149,15 +149,19 @@ def _published_value(given: Any, expected: Any, schema: Schema) -> bool:
         return False
     if type(expected) is not declared:
         return True
-    if declared is str:
+    return _published_content(given, expected, schema)
+
+
+def _published_content(given: Any, expected: Any, schema: Schema) -> bool:
+    if isinstance(expected, str):
         return _fold(expected) in _fold(given)
-    if declared is dict:
+    if isinstance(expected, dict):
         return _published_object(given, expected)
-    if declared is list:
-        if schema.get("items", {}).get("type", "object") in ("object", "dict"):
-            return len(given) == len(expected) and all(map(_published_object, given, expected))
-        return list(map(_fold, given)) == list(map(_fold, expected))
-    return True  # The gap that matters most: a number or a boolean is never compared.
+    if not isinstance(expected, list):
+        return True  # The gap that matters most: a number or a boolean is never compared.
+    if schema.get("items", {}).get("type", "object") in ("object", "dict"):
+        return len(given) == len(expected) and all(map(_published_object, given, expected))
+    return list(map(_fold, given)) == list(map(_fold, expected))
 
 
 def _published_object(given: Any, expected: Any) -> bool:

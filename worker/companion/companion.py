@@ -31,7 +31,7 @@ class Companion:
         self._job, self._slot, self._resources = job, slot, resources
         self._variables = {"WORKSPACE": WORKSPACE}
         self._session_id = f"harnessbench-{job.task.name}-{secrets.token_hex(4)}"
-        self._prompt = ""
+        self._start = self._prompt = ""
         self._hook_failure: TaskCodeFailed | None = None
 
     @property
@@ -49,6 +49,7 @@ class Companion:
         self._container = await self._resources.enter_async_context(opening)
         try:
             self._variables |= await self._container.request("prepare", dict[str, str])
+            self._start = await self._container.request("fingerprint", str)
         except TaskCodeFailed as failure:
             raise Fault(Outcome.SETUP_ERROR, f"The task's hooks failed in {failure}") from failure
 
@@ -67,6 +68,10 @@ class Companion:
         except TaskCodeFailed as failure:
             self._hook_failure = failure
         return self._hook_failure is None
+
+    async def starting_point(self) -> str | None:
+        """What the archived changes to the workspace apply to. None if there is state beside it."""
+        return self._start if await self._container.holds_only_workspace() else None
 
     async def grade(self, sandbox: Sandbox, session: Session, log: Output) -> Grade:
         """Raises BrokeGrader if the agent left the task ungradable, and Fault if it came so."""

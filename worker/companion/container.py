@@ -99,17 +99,22 @@ class Container:
         return checked(name, shape, value)
 
     async def finish(self) -> bytes:
-        """Runs the last hook, which cannot change the grade. Returns what the task's code printed."""
+        """Runs the last hook, which cannot change the grade, and returns all that was printed."""
         if self._driver:
             with suppress(TaskCodeFailed):
                 await self.request("cleanup", object)
         return await self._sandbox.read(LOG, _LOG_BYTES) or b""
 
     async def claim_workspace(self) -> None:
-        """The driver has no privileges, and an archive may have been unpacked under another user."""
+        """The driver has no privileges, and the agent may have given files to another user."""
         chown = ["-execdir", "chown", "--no-dereference", "0:0", "{}", "+"]
         find = ["find", SHARED, "!", "-uid", "0", *chown]
         await self._sandbox.run(Command(find, "0:0", timeout=self._timeout))
+
+    async def holds_only_workspace(self) -> bool:
+        names = bytearray()
+        await self._sandbox.run(Command(["ls", "-A", SHARED], "0:0"), names.extend)
+        return names == b"workspace\n"
 
     def _start(self) -> tuple[Process, asyncio.StreamReader]:
         command = Command(["python3", "-I", "-B", "-u", "-c", _START], "0:0", output_limit=None)

@@ -1,5 +1,6 @@
 """Runs a task's hooks, oracle and rubric. One process serves a trial, as hooks keep state."""
 
+import hashlib
 import importlib.util
 import os
 import shutil
@@ -36,6 +37,14 @@ class Driver:
         if fixtures := self._files["fixtures"]:
             shutil.copytree(self._folder / fixtures, self._workspace, dirs_exist_ok=True)
         return self._hook("prepare_runtime", dict(self._context))
+
+    def fingerprint(self) -> str:
+        """Of the workspace's files, to tell whether the hooks set it up alike each time."""
+        digest = hashlib.sha256()
+        for path in sorted(filter(Path.is_file, self._workspace.rglob("*"))):
+            with path.open("rb") as file:
+                digest.update(bytes(path) + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
 
     def after_round(self, number: int, ok: bool, prompt: str, session_id: str) -> dict[str, str]:
         # Not beside the workspace, where the agent could have left a link in its place.
