@@ -7,10 +7,10 @@ lines of JSON, and leaves when it has no work and no command is connected.
 
 import fcntl
 import hashlib
+import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from orchestrator.errors import BadInput
+from orchestrator.jobs import job_command
 from orchestrator.settings import Settings
 from orchestrator.spec.frozen import Frozen
 from orchestrator.spec.model import Credentials
@@ -109,11 +110,12 @@ class Link:
     def _spawn(self, listener: socket.socket, alive: IO[str]) -> subprocess.Popen[bytes]:
         if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:
             self.log.replace(self.log.with_suffix(".old.log"))
+        home, archive = self._settings.home, self._settings.archive
         with self.log.open("a") as log:
             print(file=log, flush=True)
             return subprocess.Popen(
-                # -P keeps a folder named `worker` in the user's directory from standing in for ours.
-                [sys.executable, "-P", "-m", "worker", "embedded", str(listener.fileno())],
+                job_command("serve_embedded", listener_fd=listener.fileno()),
+                env=os.environ | {"SWEEPYARD_HOME": str(home), "SWEEPYARD_ARCHIVE": archive},
                 pass_fds=[listener.fileno(), alive.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -351,19 +351,23 @@ function operations.beat()
   return reply
 end
 
+local function still_holds(lease)
+  local verdict = hold(lease)
+  if verdict == 'unknown' then error({ err = 'ERR the ledger is being rebuilt' }) end
+  return verdict ~= 'lost'
+end
+
 -- The first finished attempt to be named by a lease's holder is the trial's result, for good.
 function operations.claim()
-  local verdict = hold(request.lease)
-  if verdict == 'lost' or verdict == 'unknown' then return { verdict = verdict } end
+  if not still_holds(request.lease) then return false end
   local key = 'winner:' .. request.lease.sweep .. ':' .. request.lease.trial
   call('SET', key, request.finished, 'NX', 'EX', KEPT_SECONDS)
-  return { verdict = verdict, winner = call('GET', key) }
+  return call('GET', key)
 end
 
 function operations.settle()
   local lease, ending = request.lease, request.ending
-  local verdict = hold(lease)
-  if verdict == 'lost' or verdict == 'unknown' then return verdict end
+  if not still_holds(lease) then return end
   local sweep = release(lease)
   -- A beat that set out before this must not take the lease again.
   flag('settled:' .. lease.attempt, 1, 4 * timing.lease)
@@ -378,7 +382,6 @@ function operations.settle()
     close(sweep, lease, ending)
     if ending == 'scored' then call('DEL', 'winner:' .. lease.sweep .. ':' .. lease.trial) end
   end
-  return verdict
 end
 
 function operations.leave()

@@ -81,11 +81,6 @@ class Beat(Frozen):
     followed: dict[str, bool]
 
 
-class Claim(Frozen):
-    verdict: Verdict
-    winner: str | None = None
-
-
 class Ledger:
     """Blocking, and safe to share between threads. Any method may raise a RedisError."""
 
@@ -154,12 +149,15 @@ class Ledger:
         reply = self._do("beat", worker=advert.name, advert=advert.model_dump_json(), **news)
         return Beat.model_validate(reply)
 
-    def claim(self, lease: Lease, finished: str) -> Claim:
-        """Asks for the right to make an archived attempt the trial's result."""
-        return Claim.model_validate(self._do("claim", lease=lease, finished=finished))
+    def claim(self, lease: Lease, finished: str) -> str | None:
+        """Puts an archived attempt forward as the trial's result. Returns the one that is to be.
 
-    def settle(self, lease: Lease, ending: Ending, error: str | None = None) -> Verdict:
-        return cast(Verdict, self._do("settle", lease=lease, ending=ending, error=error))
+        None if the lease is lost. Like `settle`, it raises until an emptied ledger is rebuilt.
+        """
+        return self._do("claim", lease=lease, finished=finished) or None
+
+    def settle(self, lease: Lease, ending: Ending, error: str | None = None) -> None:
+        self._do("settle", lease=lease, ending=ending, error=error)
 
     def leave(self, worker: str) -> None:
         self._do("leave", worker=worker)

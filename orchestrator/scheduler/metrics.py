@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from orchestrator.errors import BadInput
 from orchestrator.scheduler.status import FleetStatus
 
 
@@ -74,6 +75,18 @@ def prometheus_text(status: FleetStatus) -> bytes:
     registry = CollectorRegistry()
     registry.register(FleetCollector(lambda: status))
     return generate_latest(registry)
+
+
+def serve_metrics(read_status: Callable[[], FleetStatus], host: str, port: int) -> None:
+    """From a thread, for as long as the process lives."""
+    registry = CollectorRegistry()
+    registry.register(FleetCollector(read_status))
+    try:
+        start_http_server(port, host, registry)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot serve metrics at {host}:{port}: {error.strerror}. Choose another address."
+        ) from error
 
 
 def _gauge(

@@ -1,0 +1,43 @@
+"""sweepyard worker"""
+
+import os
+import re
+
+import click
+
+from orchestrator.errors import BadInput
+from orchestrator.jobs import job_command
+
+
+@click.command()
+@click.option(
+    "-n",
+    "--slots",
+    type=click.IntRange(min=1),
+    help="Trials at once.  [default: 4 for each core, memory allowing]",
+)
+@click.option("--name", help="How its name starts.  [default: the host's name]")
+@click.option(
+    "--drain",
+    "drain_seconds",
+    type=click.FloatRange(min=0),
+    default=90,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long running trials may go on after SIGTERM, before they are handed back.",
+)
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve Prometheus metrics.")
+@click.option("--metrics-host", default="127.0.0.1", show_default=True, help="Where to serve them.")
+def worker(name: str | None, **options: object) -> None:
+    """Take trials from the fleet at SWEEPYARD_REDIS_URL, with the keys in this environment.
+
+    SIGTERM or Ctrl-C lets its running trials finish; a second one hands them back at once.
+
+    \b
+    Example:
+      SWEEPYARD_REDIS_URL=redis://:PASSWORD@redis.internal sweepyard worker -n 32
+    """
+    if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
+        raise BadInput("--name takes up to 100 letters, digits, dots, dashes and underscores.")
+    command = job_command("serve", name=name, **options)
+    os.execv(command[0], command)

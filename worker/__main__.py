@@ -1,0 +1,36 @@
+"""`python -m worker JOB OPTIONS`: what the command line starts on the worker's side."""
+
+import gc
+import importlib
+import json
+import os
+import sys
+
+from orchestrator.archive.store import ArchiveUnavailable
+from orchestrator.errors import BadInput
+
+_JOBS = {
+    "serve": "worker.service.start",
+    "serve_embedded": "worker.service.start",
+    "collect_garbage": "worker.service.garbage",
+}
+
+
+def main(job: str, options: str) -> int:
+    # Imports make no garbage, and searching them for it would slow every start.
+    gc.disable()
+    run = getattr(importlib.import_module(_JOBS[job]), job)
+    gc.freeze()
+    gc.enable()
+    try:
+        run(**json.loads(options))
+    except (BadInput, ArchiveUnavailable) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    status = main(*sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(status)  # An ordinary exit would wait for threads that are stuck in an outage.

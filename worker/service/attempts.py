@@ -1,0 +1,172 @@
+"""What a worker does with each lease, from its delivery until it is settled."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import structlog
+
+from orchestrator.errors import BadInput
+from orchestrator.scheduler.ledger import Ending, Start
+from orchestrator.scheduler.needs import refusal_key
+from orchestrator.scheduler.revisions import UnknownPlan, plan_at
+from orchestrator.scheduler.status import Lease
+from orchestrator.spec.outcome import Outcome
+from orchestrator.spec.plan import Plan
+from orchestrator.spec.result import Attempt
+from worker.assignment import Assignment
+from worker.service.commit import Committer, lost_record
+from worker.service.member import Member
+from worker.service.spool import Spool
+from worker.service.tenure import Tenure
+
+_STAGGER_SECONDS = 1
+_log = structlog.get_logger()
+
+
+class Attempts:
+    def __init__(
+        self, member: Member, committer: Committer, run: Callable[[Assignment], Awaitable[None]]
+    ) -> None:
+        self._member, self._committer, self._run_trial = member, committer, run
+        self._starts = asyncio.Semaphore(member.starts_per_second)
+        self.tasks = set[asyncio.Task[None]]()
+
+    def accept(self, lease: Lease) -> None:
+        self._spawn(lease, self._attend(lease))
+
+    async def recover(self, spool: Spool) -> None:
+        found = spool.contents()
+        await asyncio.gather(*(self._spawn(each[0], self._recover(spool, *each)) for each in found))
+
+    def _spawn(self, lease: Lease, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        async def logged() -> None:
+            structlog.contextvars.bind_contextvars(
+                sweep=lease.sweep, trial=lease.trial, attempt=lease.attempt
+            )
+            try:
+                await work
+            except Exception:  # noqa: BLE001
+                _log.exception("attempt.abandoned")  # Its lease expires, and that is recorded.
+
+        task = asyncio.create_task(logged())
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        return task
+
+    async def _attend(self, lease: Lease) -> None:
+        if start := await self._member.patiently(self._member.ledger.start, lease):
+            with self._holding(lease) as tenure:
+                ending = await self._take_up(tenure, start)
+                await self._committer.settle(tenure.lease, ending, tenure.error)
+
+    async def _take_up(self, tenure: Tenure, start: Start) -> Ending:
+        unwanted = start.cancelled or self._member.draining
+        if unwanted or not (found := await self._look_in_archive(tenure, start)):
+            return "returned"
+        plan, history = found
+        finished = next((each for each in history if each.reward is not None), None)
+        attempts_left = plan.max_attempts - start.failures - len(start.lost)
+        if finished or attempts_left <= 0:
+            await self._committer.publish(tenure.lease, plan.trial(tenure.lease.number), finished)
+            return "scored" if finished else "unscored"
+        record = await self._run(tenure, plan, start.queue_seconds)
+        _log.info("attempt.archived", outcome=record.outcome, reward=record.reward)
+        return _ending(record, last=attempts_left == 1, key_refused=tenure.refusal is not None)
+
+    async def _look_in_archive(
+        self, tenure: Tenure, start: Start
+    ) -> tuple[Plan, list[Attempt]] | None:
+        """None if the trial is to be handed back instead."""
+
+        async def look() -> tuple[Plan, list[Attempt]]:
+            plan = await self._plan(tenure.lease)
+            return plan, await self._committer.history(tenure.lease, start.lost.values())
+
+        looking = asyncio.create_task(look())
+        await asyncio.wait([looking, tenure.interrupted], return_when=asyncio.FIRST_COMPLETED)
+        try:
+            return None if looking.cancel() else looking.result()
+        except UnknownPlan as error:
+            self._member.health.rest(str(error))
+            await self._member.report_sickness()
+            return None
+
+    async def _run(self, tenure: Tenure, plan: Plan, queue_seconds: float) -> Attempt:
+        member, lease = self._member, tenure.lease
+        tenure.budgeted = plan.budget_usd is not None
+        assignment = Assignment(
+            plan=plan,
+            trial=plan.trial(lease.number),
+            attempt=lease.attempt,
+            queue_seconds=queue_seconds,
+            folder=member.spool.folder(lease),
+            credentials=member.credentials_for(lease.sweep),
+            reporter=tenure,
+            interrupted=tenure.interrupted,
+        )
+        running = asyncio.create_task(self._run_to_a_record(tenure, assignment))
+        record = await tenure.record
+        member.spool.finish(record)
+        if tenure.refusal:
+            model, reason = tenure.refusal
+            key = refusal_key(model, member.advert.access)
+            await member.patiently(member.ledger.refuse, lease.sweep, key, reason)
+        await self._archive(member.spool, tenure, plan, record)
+        await running
+        await member.observe(record, assignment.trial.task.image_key)
+        return record
+
+    async def _run_to_a_record(self, tenure: Tenure, assignment: Assignment) -> None:
+        try:
+            async with self._starts:  # Many harnesses starting at once would slow each other.
+                self._member.spool.begin(tenure.lease)
+                trial = asyncio.ensure_future(self._run_trial(assignment))
+                await asyncio.wait([trial], timeout=_STAGGER_SECONDS)
+            await trial
+        except Exception as error:  # noqa: BLE001
+            _log.exception("attempt.failed")
+            if not tenure.record.done():
+                reason = f"{type(error).__name__}: {error}"
+                await tenure.commit(lost_record(tenure.lease, assignment.folder, reason))
+
+    async def _recover(self, spool: Spool, lease: Lease, record: Attempt | None) -> None:
+        with self._holding(lease) as tenure:
+            tenure.entered("archive")
+            record = record or await asyncio.to_thread(lost_record, lease, spool.folder(lease))
+            try:
+                plan = await self._plan(lease)
+            except (UnknownPlan, BadInput):
+                # The sweep has grown since. Its next look in the archive will find this attempt.
+                await self._committer.save(record, spool.folder(lease))
+                spool.discard(lease)
+                return
+            await self._archive(spool, tenure, plan, record)
+            await self._committer.settle(lease, _ending(record, last=False, key_refused=False))
+            _log.info("attempt.recovered", outcome=record.outcome, reward=record.reward)
+
+    async def _archive(self, spool: Spool, tenure: Tenure, plan: Plan, record: Attempt) -> None:
+        await self._committer.save(record, spool.folder(tenure.lease))
+        await self._committer.publish(tenure.lease, plan.trial(tenure.lease.number), record)
+        spool.discard(tenure.lease)
+
+    async def _plan(self, lease: Lease) -> Plan:
+        member = self._member
+        return await member.patiently(plan_at, member.archive, lease.sweep, lease.revision)
+
+    @contextmanager
+    def _holding(self, lease: Lease) -> Iterator[Tenure]:
+        tenure = self._member.tenures[lease.attempt] = Tenure(lease, self._member.ledger)
+        try:
+            yield tenure
+        finally:
+            del self._member.tenures[lease.attempt]
+
+
+def _ending(record: Attempt, *, last: bool, key_refused: bool) -> Ending:
+    if record.reward is not None:
+        return "scored"
+    if record.outcome is Outcome.CANCELLED or key_refused:
+        return "returned"
+    return "failed" if record.tried_again and not last else "unscored"

@@ -1,0 +1,58 @@
+"""A worker's chores on its Docker engine."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from worker.service import caches, orphans
+from worker.service.machine import Machine
+from worker.service.member import Member
+from worker.service.orphans import Thing, remove_all
+from worker.service.outages import Chore
+from worker.yard import Yard
+
+_log = structlog.get_logger()
+
+
+class Caretaker:
+    def __init__(self, member: Member, machine: Machine, yard: Yard) -> None:
+        self._member, self._machine, self._yard = member, machine, yard
+        self._engine = yard.sandboxes.engine
+        self.chores = [
+            Chore(self._reap_orphans, 15, delay=5),
+            Chore(self._announce_use, 60, delay=10),
+            Chore(self._trim_caches, 300, delay=75),
+        ]
+
+    async def reap(self, owner: str) -> None:
+        """For a worker that is known to be dead."""
+        await self._remove(lambda: orphans.belongings(self._engine.api, owner))
+
+    async def clear_up(self) -> None:
+        with suppress(OSError):
+            await self.reap(self._engine.owner)
+
+    async def _reap_orphans(self) -> None:
+        self._member.offer(disk_mb=self._machine.free_disk_mb())
+        view = await asyncio.to_thread(self._member.ledger.view)
+        alive = {self._engine.owner, *view.heard}
+        for owner, lives in (
+            await asyncio.to_thread(orphans.owners, self._engine.api, alive)
+        ).items():
+            if not lives:
+                await self.reap(owner)
+
+    async def _announce_use(self) -> None:
+        last_used = self._yard.images.last_used | self._yard.bundles.last_used
+        await asyncio.to_thread(caches.announce_use, self._engine, last_used)
+
+    async def _trim_caches(self) -> None:
+        await self._announce_use()
+        cap_bytes = self._yard.settings.cache_gb * 2**30
+        await self._remove(lambda: caches.excess(self._engine.api, cap_bytes))
+
+    async def _remove(self, find: Callable[[], list[Thing]]) -> None:
+        for thing in await asyncio.to_thread(lambda: remove_all(find())):
+            _log.info("engine.removed", kind=thing.kind, name=thing.name)

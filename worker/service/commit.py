@@ -1,0 +1,104 @@
+"""How an attempt becomes a result, in an order that a crash at any point cannot spoil.
+
+1. The attempt's files go to the archive, and then its record.
+2. If it has a reward, the ledger is asked for the right to make it the result.
+3. result.json is created, and is never replaced.
+4. The lease is settled.
+
+A worker looks in the archive before it runs any trial, and takes up at step 2 an attempt that
+finished. So a trial is run again only when no attempt at it got past step 1.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import zstandard
+
+from orchestrator.archive import layout
+from orchestrator.archive.call_log import read_calls
+from orchestrator.archive.sweeps import Archive
+from orchestrator.scheduler.ledger import Ending, Ledger
+from orchestrator.scheduler.status import Lease
+from orchestrator.spec.call import Usage
+from orchestrator.spec.outcome import Outcome
+from orchestrator.spec.plan import Trial
+from orchestrator.spec.result import Attempt, Provenance, Result
+from worker.service.outages import Patience
+
+
+class Committer:
+    """Each step waits for as long as Redis or the archive is away."""
+
+    def __init__(self, ledger: Ledger, archive: Archive, patiently: Patience) -> None:
+        self._ledger, self._archive, self._patiently = ledger, archive, patiently
+        self._unindexed = defaultdict[str, list[Result]](list)
+
+    async def history(self, lease: Lease, lost: Iterable[Lease]) -> list[Attempt]:
+        """The trial's earlier attempts. Those whose workers were lost are first given a record."""
+        for each in lost:
+            key = layout.attempt(each.sweep, each.trial, each.attempt) + layout.RECORD
+            record = lost_record(each).model_dump_json().encode()
+            await self._patiently(self._archive.store.create, key, record)
+        return await self._patiently(self._archive.attempts, lease.sweep, lease.trial)
+
+    async def save(self, record: Attempt, folder: Path) -> None:
+        await self._patiently(self._archive.save_attempt, record, folder)
+
+    async def publish(self, lease: Lease, trial: Trial, record: Attempt | None) -> Result:
+        """The trial's result as it now stands: the saved `record`, if that has won."""
+        winner = await self._claim(lease, record) if record and record.reward is not None else None
+        if winner:
+            result = await self._patiently(self._archive.commit, trial, winner)
+        else:
+            result = await self._patiently(self._archive.result, lease.sweep, trial)
+        self._unindexed[lease.sweep].append(result)
+        return result
+
+    async def settle(self, lease: Lease, ending: Ending, error: Outcome | None = None) -> None:
+        await self._patiently(self._ledger.settle, lease, ending, error)
+
+    async def flush_index(self) -> None:
+        """The index is a cache, so what an outage keeps out of it is simply dropped."""
+        while self._unindexed:
+            await asyncio.to_thread(self._archive.add_to_index, *self._unindexed.popitem())
+
+    async def _claim(self, lease: Lease, record: Attempt) -> Attempt | None:
+        winner = await self._patiently(self._ledger.claim, lease, record.id)
+        if winner in (None, record.id):
+            return record if winner else None
+        earlier = await self.history(lease, ())
+        return next((each for each in earlier if each.id == winner), record)
+
+
+def lost_record(lease: Lease, folder: Path | None = None, error: str | None = None) -> Attempt:
+    """For an attempt that wrote no record. Its cost is what its calls or its last beat show."""
+    usage = {"agent": Usage(), "judge": Usage()}
+    if folder is None:
+        usage["agent"] = Usage(
+            input_tokens=None,
+            cached_input_tokens=None,
+            output_tokens=None,
+            cost_usd=lease.spent_usd,
+        )
+    else:
+        with (
+            suppress(FileNotFoundError, zstandard.ZstdError),
+            (folder / layout.CALLS).open("rb") as calls,
+        ):
+            for call in read_calls(calls):
+                usage[call.role] += call.usage
+    return Attempt(
+        sweep=lease.sweep,
+        trial=lease.trial,
+        id=lease.attempt,
+        started_at=datetime.fromtimestamp(lease.granted_at, UTC),
+        outcome=Outcome.INFRA_ERROR,
+        error=error or f"Worker {lease.worker} was lost.",
+        usage=usage["agent"],
+        judge_usage=usage["judge"],
+        provenance=Provenance(worker=lease.worker),
+    )

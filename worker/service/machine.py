@@ -1,0 +1,56 @@
+"""What the machine under a worker has to offer. Docker's engine is that machine."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from worker.sandbox.engine import Engine
+
+_MB = 1 << 20
+
+
+class Machine(NamedTuple):
+    cores: int
+    memory_mb: int
+    arch: str
+    gpus: tuple[str, ...]
+    disk: Path
+    """A folder on the engine's disk, if this process can see one."""
+
+    @classmethod
+    def of(cls, engine: Engine, home: Path) -> Self:
+        info = engine.api.info()
+        root = Path(info["DockerRootDir"])
+        return cls(
+            cores=info["NCPU"],
+            memory_mb=info["MemTotal"] // _MB,
+            arch=info["Architecture"],
+            gpus=_gpus(),
+            disk=root if os.path.isdir(root) else home,
+        )
+
+    @property
+    def default_slots(self) -> int:
+        """Trials mostly wait on models, so several share a core."""
+        return max(1, min(4 * self.cores, self.memory_mb // 1536))
+
+    def free_disk_mb(self) -> int:
+        """In whole gigabytes, so that the worker's advert seldom changes."""
+        return shutil.disk_usage(self.disk).free // _MB // 1024 * 1024
+
+
+def worker_name(prefix: str | None) -> str:
+    """New for every process, as it is also the label by which its containers are known."""
+    return f"{prefix or socket.gethostname().partition('.')[0]}-{secrets.token_hex(3)}"
+
+
+def _gpus() -> tuple[str, ...]:
+    if not shutil.which("nvidia-smi"):
+        return ()
+    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=False)
+    return tuple(listing.stdout.splitlines()) if listing.returncode == 0 else ()

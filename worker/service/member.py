@@ -1,0 +1,84 @@
+"""A worker as a member of its fleet: what it offers, what it holds, and its heartbeat."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from redis import RedisError
+
+from orchestrator.archive.sweeps import Archive
+from orchestrator.scheduler.ledger import Ledger
+from orchestrator.scheduler.status import Advert
+from orchestrator.scheduler.tail import write_tail
+from orchestrator.spec.model import Credentials
+from orchestrator.spec.result import Attempt
+from worker.service.health import Health
+from worker.service.outages import Patience
+from worker.service.spool import Spool
+from worker.service.tenure import Tenure
+
+_ADVERTISED_IMAGES = 256
+
+
+@dataclass
+class Member:
+    advert: Advert
+    ledger: Ledger
+    archive: Archive
+    spool: Spool
+    health: Health
+    credentials: Credentials
+    starts_per_second: int
+    draining: bool = False
+    handed_credentials: dict[str, Credentials] = field(default_factory=dict)
+    """By sweep, from the commands that use an embedded worker."""
+    tenures: dict[str, Tenure] = field(default_factory=dict)
+    patiently: Patience = field(default_factory=Patience)
+    _recent_images: dict[str, None] = field(default_factory=dict)
+    _beating: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def credentials_for(self, sweep: str) -> Credentials:
+        return self.handed_credentials.get(sweep, self.credentials)
+
+    def offer(self, **changes: object) -> None:
+        self.advert = self.advert.model_copy(update=changes)
+
+    async def beat(self) -> None:
+        """Renews every lease, and hears what has become of each."""
+        async with self._beating:
+            self.offer(
+                sick=self.health.problem or self.patiently.problem,
+                draining=self.draining,
+                images=frozenset(self._recent_images),
+            )
+            tenures = list(self.tenures.values())
+            limited = set[str]().union(*(each.limited_models for each in tenures))
+            for tenure in tenures:
+                tenure.limited_models.clear()
+            try:
+                leases = [each.lease for each in tenures]
+                beat = await asyncio.to_thread(self.ledger.beat, self.advert, leases, limited)
+            except RedisError:
+                for tenure in tenures:
+                    tenure.cut_off = True
+                raise
+            for tenure in tenures:
+                attempt, folder = tenure.lease.attempt, self.spool.folder(tenure.lease)
+                tenure.hear(beat.verdicts[attempt])
+                if attempt in beat.followed:
+                    await asyncio.to_thread(write_tail, self.ledger.redis, attempt, folder)
+
+    async def observe(self, record: Attempt, image: str) -> None:
+        if record.provenance.image_digest:
+            self._recent_images.pop(image, None)
+            self._recent_images[image] = None
+            if len(self._recent_images) > _ADVERTISED_IMAGES:
+                del self._recent_images[next(iter(self._recent_images))]
+        await self.health.observe(record)
+        await self.report_sickness()
+
+    async def report_sickness(self) -> None:
+        """Ahead of the next beat, so that the slot about to be freed is not filled again."""
+        if self.health.problem and not self.advert.sick:
+            with suppress(RedisError):
+                await self.beat()

@@ -1,0 +1,72 @@
+"""Embedded mode's Redis, which no other user can reach and which cannot outlive its worker."""
+
+import asyncio
+import secrets
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, nullcontext
+from pathlib import Path
+from subprocess import PIPE
+from urllib.parse import quote
+
+from redis import Redis, RedisError
+from redis.backoff import ConstantBackoff
+from redis.retry import Retry
+
+from orchestrator.archive.store import open_store
+from orchestrator.errors import BadInput
+from orchestrator.settings import Settings
+from orchestrator.spec.outcome import Fault
+from worker.images import Images
+from worker.sandbox.attach import Attachment
+from worker.sandbox.engine import connect
+
+# The configuration is the first line of input, which keeps a password out of `ps`. However the
+# worker ends, the input closes with it.
+_SCRIPT = r"""read -r config
+printf 'save ""\nloglevel warning\n%b\n' "$config" | redis-server - >/dev/null &
+read -r _; kill -9 $!; wait"""
+
+
+@asynccontextmanager
+async def private_redis(settings: Settings, folder: Path, owner: str) -> AsyncIterator[str]:
+    server = _native(folder) if shutil.which("redis-server") else _contained(settings, owner)
+    async with server as url:
+        with Redis.from_url(url, retry=Retry(ConstantBackoff(0.005), 6000)) as redis:
+            try:
+                await asyncio.to_thread(redis.ping)
+            except RedisError as error:
+                raise BadInput(f"redis-server does not start ({error}). Reinstall it.") from error
+        yield url
+
+
+@asynccontextmanager
+async def _native(folder: Path) -> AsyncIterator[str]:
+    path = folder / "redis"
+    shell = await asyncio.create_subprocess_exec("sh", "-c", _SCRIPT, stdin=PIPE, cwd=folder)
+    assert shell.stdin
+    with closing(shell.stdin):
+        shell.stdin.write(rb"port 0\nunixsocket redis" + b"\n")
+        yield f"unix://{quote(str(path))}"
+
+
+@asynccontextmanager
+async def _contained(settings: Settings, owner: str) -> AsyncIterator[str]:
+    engine, password = connect(owner), secrets.token_hex(32)
+    images = Images(engine, open_store(settings.archive), lambda _: nullcontext())
+    try:
+        image = await images.bundled("redis")
+    except Fault as fault:
+        raise BadInput(f"Install redis-server: an image of it cannot be built. {fault}") from fault
+    config = {
+        "Image": image.id,
+        "Entrypoint": ["sh", "-c", _SCRIPT],
+        "ExposedPorts": {"6379/tcp": {}},
+        "HostConfig": {"CapDrop": ["ALL"], "PortBindings": {"6379/tcp": [{"HostIp": "127.0.0.1"}]}},
+    }
+    async with engine.container(config) as container:
+        with closing(Attachment(lambda _: None)) as attachment:
+            await attachment.start(engine, container)
+            attachment.write(f"requirepass {password}\n".encode())
+            port = (await asyncio.to_thread(engine.api.port, container, 6379))[0]["HostPort"]
+            yield f"redis://:{password}@127.0.0.1:{port}"

@@ -1,0 +1,127 @@
+"""Puts a worker together from its parts, for a fleet or for embedded mode."""
+
+import asyncio
+import shutil
+import signal
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
+
+import uvloop
+from redis import RedisError
+
+from orchestrator.archive.sweeps import Archive
+from orchestrator.errors import BadInput
+from orchestrator.scheduler.client import unreachable
+from orchestrator.scheduler.ledger import Ledger
+from orchestrator.scheduler.needs import access_of
+from orchestrator.scheduler.status import Advert
+from orchestrator.settings import Settings, load_settings
+from worker.service.caretaker import Caretaker
+from worker.service.embedded import Host
+from worker.service.health import Health
+from worker.service.locks import exclusive
+from worker.service.logs import configure_logs
+from worker.service.machine import Machine, worker_name
+from worker.service.member import Member
+from worker.service.private_redis import private_redis
+from worker.service.service import Service
+from worker.service.spool import Spool
+from worker.trial import run_trial
+from worker.yard import open_yard
+
+# Threads only wait on Docker, Redis and the archive, and are made as they are needed. With too
+# few, slow calls would hold up the heartbeat.
+_MAX_THREADS = 4096
+
+
+def serve(
+    name: str | None,
+    slots: int | None,
+    drain_seconds: float,
+    metrics_port: int | None,
+    metrics_host: str,
+) -> None:
+    settings = load_settings()
+    if not settings.redis_url:
+        raise BadInput(
+            "A worker needs SWEEPYARD_REDIS_URL, its fleet's Redis. "
+            "On one machine you need neither: `sweepyard run` starts its own."
+        )
+    ledger = Ledger(settings.redis_url)
+    try:
+        ledger.redis.ping()
+    except RedisError as error:
+        raise unreachable(settings, error) from error
+    if metrics_port:
+        from orchestrator.scheduler.metrics import serve_metrics
+
+        serve_metrics(ledger.status, metrics_host, metrics_port)
+
+    async def main(name: str) -> None:
+        async with _assembled(settings, ledger, name, slots, drain_seconds) as service:
+            service.member.offer(access=access_of(settings.credentials()))
+            await service.run()
+
+    run_loop(main, worker_name(name))
+
+
+def serve_embedded(listener_fd: int) -> None:
+    settings, listener = load_settings(), socket.socket(fileno=listener_fd)
+    folder = Path(listener.getsockname()).parent
+
+    async def main(name: str) -> None:
+        async with (
+            private_redis(settings, folder, name) as url,
+            _assembled(settings, Ledger(url), name, slots=None, drain_seconds=0) as service,
+        ):
+            await Host(service).run(listener)
+
+    try:
+        run_loop(main, worker_name(None))
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def run_loop(main: Callable[[str], Awaitable[None]], name: str) -> None:
+    configure_logs(name)
+    loop = uvloop.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
+    loop.run_until_complete(main(name))
+
+
+@asynccontextmanager
+async def _assembled(
+    settings: Settings, ledger: Ledger, name: str, slots: int | None, drain_seconds: float
+) -> AsyncIterator[Service]:
+    archive = Archive.at(settings.archive)
+    with closing(Spool.create(settings.home, settings.archive, name)) as spool:
+        async with open_yard(settings, archive.store, name, partial(exclusive, ledger)) as yard:
+            machine = Machine.of(yard.sandboxes.engine, settings.home)
+            member = Member(
+                advert=Advert(
+                    name=name,
+                    slots=slots or machine.default_slots,
+                    memory_mb=machine.memory_mb,
+                    disk_mb=machine.free_disk_mb(),
+                    arch=machine.arch,
+                    gpus=machine.gpus,
+                ),
+                ledger=ledger,
+                archive=archive,
+                spool=spool,
+                health=Health(yard.health),
+                credentials=settings.credentials(),
+                starts_per_second=4 * machine.cores,
+            )
+            caretaker = Caretaker(member, machine, yard)
+            run = partial(run_trial, yard=yard)
+            service = Service(member, run, drain_seconds, caretaker.chores, caretaker.reap)
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, service.stop)
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The terminal may close.
+            yield service
+        await caretaker.clear_up()
