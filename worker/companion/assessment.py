@@ -2,13 +2,17 @@
 
 import asyncio
 import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from orchestrator.archive.call_log import read_calls
+from orchestrator.spec.call import Call
 from worker.companion.container import Container, checked
-from worker.companion.judge import ProcessVerdict, QualityVerdict, Question, consult
+from worker.companion.judge import Ask, ProcessVerdict, QualityVerdict, Question, consult
 from worker.companion.scoring import OracleReport, judged_rewards
 from worker.companion.trace import full_trace, original_trace
 from worker.grading.grade import Grade
@@ -19,10 +23,33 @@ _MAX_CHECKS_LENGTH = 256_000
 _JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
 
 
-async def assess(job: Job, container: Container, session: Session) -> Grade:
+@dataclass(frozen=True)
+class Hearing:
+    """A judge, and the record of the agent's work that it is to be shown."""
+
+    ask: Ask
+    trace: str
+
+
+async def hearing_for(job: Job, session: Session, calls: Sequence[Call] | None) -> Hearing | None:
+    if job.conditions.judge is None:
+        return None
+    write = original_trace if job.conditions.judge_trace == "original" else full_trace
+    session.flush()
+    shown = _recorded(session.grant.calls_path) if calls is None else calls
+    return Hearing(session.ask_judge, await asyncio.to_thread(write, shown))
+
+
+def _recorded(path: Path) -> Iterator[Call]:
+    if path.exists():
+        with path.open("rb") as stream:
+            yield from read_calls(stream)
+
+
+async def assess(job: Job, container: Container, hearing: Hearing | None) -> Grade:
     await container.claim_workspace()
-    if job.conditions.judge:
-        return await _judged(job, container, session)
+    if hearing:
+        return await _judged(job, container, hearing)
     result = await container.request("oracle", dict[str, Any])
     outcome = checked("oracle", OracleReport, result).outcome(job.task.name)
     flags = frozenset({"unjudged", *container.flags})
@@ -36,9 +63,9 @@ async def rehearse_assessment(job: Job, container: Container) -> None:
         await container.request("process_question", Question, {"trace": "", "show_outputs": False})
 
 
-async def _judged(job: Job, container: Container, session: Session) -> Grade:
+async def _judged(job: Job, container: Container, hearing: Hearing) -> Grade:
     async def quality(question: Question) -> dict[str, Any]:
-        return (await consult(session.ask_judge, question, QualityVerdict)).model_dump()
+        return (await consult(hearing.ask, question, QualityVerdict)).model_dump()
 
     result = await container.request("oracle", dict[str, Any], answer=quality)
     report = checked("oracle", OracleReport, result)
@@ -49,22 +76,12 @@ async def _judged(job: Job, container: Container, session: Session) -> Grade:
         result |= {"quality": meta["quality"], "quality_rubric_meta": meta}
         report = OracleReport.model_validate(result)
 
-    session.flush()
-    trace = await asyncio.to_thread(_trace, job, session)
-    evidence = {"trace": trace, "show_outputs": weighs_quality}
+    evidence = {"trace": hearing.trace, "show_outputs": weighs_quality}
     question = await container.request("process_question", Question, evidence)
-    verdict = await consult(session.ask_judge, question, ProcessVerdict)
+    verdict = await consult(hearing.ask, question, ProcessVerdict)
     rewards = judged_rewards(job.task.name, report, verdict)
     checks = _storable(result | {"process_rubric": verdict.model_dump()})
     return Grade(rewards["combined"], rewards, checks, frozenset(container.flags))
-
-
-def _trace(job: Job, session: Session) -> str:
-    write = original_trace if job.conditions.judge_trace == "original" else full_trace
-    if not session.grant.calls_path.exists():
-        return write([])
-    with session.grant.calls_path.open("rb") as stream:
-        return write(read_calls(stream))
 
 
 def _storable(result: Any) -> JsonValue:

@@ -2,11 +2,12 @@
 
 import re
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from orchestrator.spec.call import Call
 from orchestrator.spec.outcome import Fault, Outcome
-from worker.companion.assessment import assess, rehearse_assessment
+from worker.companion.assessment import Hearing, assess, hearing_for, rehearse_assessment
 from worker.companion.container import SHARED, WORKSPACE, Container, TaskCodeFailed, open_container
 from worker.grading.grade import BrokeGrader, Grade
 from worker.job import Job
@@ -73,10 +74,15 @@ class Companion:
         """What the archived changes to the workspace apply to. None if there is state beside it."""
         return self._start if await self._container.holds_only_workspace() else None
 
-    async def grade(self, sandbox: Sandbox, session: Session, log: Output) -> Grade:
-        """Raises BrokeGrader if the agent left the task ungradable, and Fault if it came so."""
+    async def grade(
+        self, sandbox: Sandbox, session: Session, log: Output, calls: Sequence[Call] | None = None
+    ) -> Grade:
+        """Raises BrokeGrader if the agent left the task ungradable, and Fault if it came so.
+
+        The judge sees the session's calls, unless a regrade gives the archived ones.
+        """
         try:
-            return await self._assess(session, log)
+            return await self._assess(await hearing_for(self._job, session, calls), log)
         except TaskCodeFailed as failure:
             reason = f"The task's code failed in {failure}"
         # What the agent started must not be able to spoil the comparison, say by holding a port.
@@ -86,14 +92,14 @@ class Companion:
             raise BrokeGrader(reason)
         raise Fault(Outcome.GRADER_ERROR, f"{reason}. The untouched task gets no reward either.")
 
-    async def _assess(self, session: Session, log: Output) -> Grade:
+    async def _assess(self, hearing: Hearing | None, log: Output) -> Grade:
         try:
             if self._hook_failure:
                 raise self._hook_failure
             for _ in range(_TRIES - 1):
                 with suppress(TaskCodeFailed):
-                    return await assess(self._job, self._container, session)
-            return await assess(self._job, self._container, session)
+                    return await assess(self._job, self._container, hearing)
+            return await assess(self._job, self._container, hearing)
         finally:
             log(await self._container.finish())
 
