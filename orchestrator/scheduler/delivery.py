@@ -1,6 +1,7 @@
 """Celery carries each lease to its worker's own queue. A lost message only costs a lease's time."""
 
 from celery import Celery
+from kombu import Queue
 
 from orchestrator.scheduler.ledger import PREFIX, SOCKET_TIMEOUT
 from orchestrator.scheduler.status import Lease
@@ -23,6 +24,7 @@ def celery_app(redis_url: str) -> Celery:
             "socket_connect_timeout": SOCKET_TIMEOUT,
             # Leases bring a trial back, so Celery need keep no copy of what it has delivered.
             "ack_emulation": False,
+            "priority_steps": [0],
         },
         accept_content=["json"],
         task_serializer="json",
@@ -37,11 +39,11 @@ def celery_app(redis_url: str) -> Celery:
     return app
 
 
+def queue_of(worker: str) -> Queue:
+    """A bare list in Redis, with no binding that a dead worker would leave behind."""
+    return Queue(worker, routing_key=worker, no_declare=True)
+
+
 def send(app: Celery, lease: Lease) -> None:
-    app.send_task(
-        TASK,
-        [lease.model_dump_json()],
-        queue=lease.worker,
-        task_id=lease.attempt,
-        ignore_result=True,
-    )
+    message = [lease.model_dump_json()]
+    app.send_task(TASK, message, queue=queue_of(lease.worker), ignore_result=True, argsrepr="")

@@ -5,21 +5,23 @@ from collections.abc import Callable
 
 from celery import Celery
 
-from orchestrator.scheduler.delivery import TASK
+from orchestrator.scheduler.delivery import TASK, queue_of
 from orchestrator.scheduler.status import Lease
 
 
-def consume(app: Celery, queue: str, deliver: Callable[[Lease], object]) -> threading.Thread:
+def consume(app: Celery, worker: str, deliver: Callable[[Lease], object]) -> threading.Thread:
     """Runs for as long as the process does, and reconnects by itself."""
+
+    app.conf.task_queues = [queue_of(worker)]
 
     @app.task(name=TASK, shared=False)
     def attempt(lease: str) -> None:
         deliver(Lease.model_validate_json(lease))
 
     def run() -> None:
+        app.set_current()
         app.WorkController(
-            hostname=queue,
-            queues=[queue],
+            hostname=worker,
             pool_cls="solo",
             concurrency=1,
             without_mingle=True,
