@@ -6,16 +6,18 @@ from contextlib import asynccontextmanager
 
 from orchestrator.archive import layout
 from orchestrator.archive.files import AttemptFiles
-from orchestrator.archive.packs import fetch_task
+from orchestrator.archive.store import Store
 from orchestrator.archive.sweeps import Archive
 from orchestrator.spec.call import Call
 from orchestrator.spec.outcome import Fault, Outcome
-from orchestrator.spec.result import Result
+from orchestrator.spec.plan import Origin, Trial
+from orchestrator.spec.result import Attempt
 from orchestrator.spec.variables import passed
 from worker.agents.agent import Agent
 from worker.agents.harness import HarnessAgent
 from worker.agents.oracle import Oracle
 from worker.assignment import Assignment
+from worker.grading.regrade import restore
 from worker.job import Job
 from worker.journal import Journal
 from worker.proxy.grant import Grant
@@ -25,8 +27,7 @@ from worker.yard import Yard
 
 async def load_job(assignment: Assignment, yard: Yard) -> Job:
     plan, digest = assignment.plan, assignment.trial.task.digest
-    cache = yard.settings.home / "cache" / "packs"
-    task, folder = await asyncio.to_thread(fetch_task, yard.store, digest, cache)
+    task, folder = await yard.task(digest)
     variables = passed(plan.conditions.passed_variables, assignment.credentials.variables)
     return Job(yard, plan.name, plan.conditions, task, digest, folder, variables)
 
@@ -38,20 +39,28 @@ async def cast_agent(
     async def solution() -> str | None:
         return agent.solution
 
+    origin, earlier, calls = assignment.plan.origin, None, None
+    if origin:
+        earlier, calls = await asyncio.to_thread(_earlier, origin, assignment.trial, job.yard.store)
+    regraded = earlier if origin and origin.kind == "regrade" else None
     grant = Grant(
-        model=assignment.trial.cell.model,
+        model=None if regraded else assignment.trial.cell.model,
         judge=job.conditions.judge,
         credentials=assignment.credentials,
         meter=assignment.reporter,
         calls_path=assignment.folder / layout.CALLS,
         limits=job.conditions.limits,
         solution=solution,
-        replay=await _recording(assignment, job),
+        replay=None if regraded else calls,
         scrubber=journal.scrubber,
     )
     async with job.yard.proxy.session(grant) as session:
         journal.session = session
-        agent = await _agent(assignment, job, journal, session)
+        agent: Agent
+        if regraded:
+            agent = await restore(job, regraded, calls or [], assignment.folder, journal)
+        else:
+            agent = await _agent(assignment, job, journal, session)
         yield agent, session
 
 
@@ -64,17 +73,12 @@ async def _agent(assignment: Assignment, job: Job, journal: Journal, session: Se
     return HarnessAgent(harness, bundle, session)
 
 
-async def _recording(assignment: Assignment, job: Job) -> list[Call] | None:
-    origin = assignment.plan.origin
-    if origin is None or origin.kind != "replay":
-        return None
-    result = await _earlier_result(origin.sweep, assignment, job)
-    return await asyncio.to_thread(AttemptFiles.of(job.yard.store, result).calls)
-
-
-async def _earlier_result(sweep: str, assignment: Assignment, job: Job) -> Result:
-    result = await asyncio.to_thread(Archive(job.yard.store).result, sweep, assignment.trial)
+def _earlier(origin: Origin, trial: Trial, store: Store) -> tuple[Attempt, list[Call]]:
+    archive = Archive(store)
+    result = archive.result(origin.sweep, trial)
     if not (result.outcome.scored or result.outcome is Outcome.GRADER_ERROR):
-        message = f"In {sweep} this trial is {result.outcome}, so there is nothing to use again."
+        message = f"In {origin.sweep} this trial is {result.outcome}, with nothing to use again."
         raise Fault(Outcome.SETUP_ERROR, message)
-    return result
+    attempts = archive.attempts(origin.sweep, trial.id)
+    shown = next(attempt for attempt in attempts if attempt.id == result.attempt)
+    return shown, AttemptFiles.of(store, result).calls()

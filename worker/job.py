@@ -1,12 +1,14 @@
 """A task under a sweep's conditions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.spec.plan import DEFAULT_TIMEOUT, Conditions
 from orchestrator.spec.task import Environment, Network, Resources, Step, Task
 from orchestrator.spec.variables import expand_env
+from worker.sandbox.entries import of_folder
+from worker.sandbox.sandbox import Sandbox
 from worker.yard import Yard
 
 
@@ -21,10 +23,24 @@ class Job:
     variables: Mapping[str, str]
     """Those that the user passed on by name."""
 
+    async def of_version(self, digest: str) -> "Job":
+        """The same job on another version of its task."""
+        task, folder = await self.yard.task(digest)
+        return replace(self, task=task, digest=digest, folder=folder)
+
     @property
     def identity(self) -> tuple[str, str]:
         """Equal where the task would behave the same."""
         return self.digest, self.conditions.fingerprint()
+
+    async def upload(
+        self, sandbox: Sandbox, folder: str, target: str, executable: str = ""
+    ) -> None:
+        """Follows links that stay inside the task. The file `executable` runs, whatever its mode."""
+        target = sandbox.absolute(target)
+        files = of_folder(self.folder / folder, target, follow_within=self.folder)
+        script = f"{target}/{executable}"
+        await sandbox.put(replace(f, mode=f.mode | 0o755) if f.path == script else f for f in files)
 
     def env(self, templates: Mapping[str, str]) -> dict[str, str]:
         return expand_env(templates, self.variables)

@@ -147,7 +147,7 @@ class Journal:
         cap = self._settings.artifacts_mb * _MB
         fitted = write_artifacts(folder / layout.ARTIFACTS, self.work, self.scrubber, cap)
         change = self.work[-1].change(self._workdir)
-        if fitted and change.complete:
+        if fitted and self.work[-1].whole:
             return change
         self.flags.add("artifacts_cut")
         return change.model_copy(update={"complete": False})

@@ -4,10 +4,12 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from orchestrator.spec.outcome import Fault, Outcome
 from orchestrator.spec.task import Environment, Healthcheck, Network, Step, Upload
+from worker.companion.companion import Companion, accompany
+from worker.compose.services import Services, open_services
 from worker.job import Job
 from worker.sandbox import vitals
 from worker.sandbox.blueprint import Blueprint, Volume
@@ -36,6 +38,8 @@ class Stage:
     outfit: Outfit
     slot: Slot
     sandbox: Sandbox
+    services: Services
+    companion: Companion | None
     resources: AsyncExitStack
     """Closed with the stage."""
 
@@ -51,13 +55,17 @@ class Stage:
             if (await self.sandbox.run(command, output.extend)).status:
                 raise Fault(Outcome.SETUP_ERROR, f"The step's set-up failed: {_end(output)}")
         await self.wait_until_healthy(step.healthcheck)
+        if self.companion:
+            await self.companion.prepare()
+        if step is self.job.task.steps[0]:
+            await self.sandbox.survey(self.sandbox.absolute("."))
 
     async def set_network(self, phase: Network | None) -> None:
-        await self.slot.set_network(self.job.network(self.environment, phase))
+        await self.services.set_network(self.job.network(self.environment, phase))
 
     async def upload(self, uploads: tuple[Upload, ...]) -> None:
         for upload in uploads:
-            await self.sandbox.upload(self.job.folder / upload.source, upload.target)
+            await self.job.upload(self.sandbox, upload.source, upload.target)
 
     async def wait_until_healthy(self, check: Healthcheck | None) -> None:
         if check is None:
@@ -99,11 +107,15 @@ async def set_stage(job: Job, environment: Environment, outfit: Outfit) -> Async
     async with AsyncExitStack() as resources:
         enter = resources.enter_async_context
         slot = await enter(sandboxes.slot(job.network(environment), conditions.allow_hosts))
-        sandbox = await enter(sandboxes.open(slot, blueprint))
-        stage = Stage(job, environment, outfit, slot, sandbox, resources)
+        companion = await enter(accompany(job, slot)) if job.task.companion else None
+        if companion:
+            volumes = {**blueprint.volumes, **companion.volumes}
+            blueprint = replace(blueprint, volumes=volumes, workdir=companion.workdir)
+        services = await enter(open_services(job, environment))
+        sandbox = await enter(sandboxes.open(slot, await services.prepare(slot, blueprint)))
+        stage = Stage(job, environment, outfit, slot, sandbox, services, companion, resources)
         await sandbox.reset(folders=["/logs", AGENT_LOGS, ARTIFACTS], empty=[REWARDS])
-        if image.entrypoint:
-            sandbox.spawn(Command([*image.entrypoint, "sh", "-c", "sleep infinity"]))
+        await services.start(sandbox)
         await stage.upload(environment.uploads)
         await stage.wait_until_healthy(environment.healthcheck)
         yield stage

@@ -8,7 +8,7 @@ from orchestrator.spec.outcome import Ending, Fault, Outcome
 from worker.agents.rounds import Rounds
 from worker.assignment import Assignment
 from worker.casting import cast_agent, load_job
-from worker.grading.grade import BrokeGrader, Grade, grade_of, over_steps
+from worker.grading.grade import BrokeGrader, Grade, over_steps
 from worker.grading.verdict import grade_work
 from worker.journal import Journal
 from worker.stage import set_stage
@@ -25,7 +25,7 @@ async def run_trial(assignment: Assignment, yard: Yard) -> None:
             await assignment.unless_interrupted(_attempt(assignment, yard, journal, containers))
         except BrokeGrader as error:
             journal.ending = Ending(Outcome.BROKE_GRADER, str(error))
-            journal.grade = grade_of({"reward": 0.0})
+            journal.grade = error.grade
         except Fault as fault:
             journal.note_fault(fault)
         except Exception as error:
@@ -52,7 +52,7 @@ async def _attempt(
             work = await rounds.run(step)
 
             journal.enter("grade")
-            grades.append(await grade_work(stage, work, journal.grader_log))
+            grades.append(await grade_work(stage, work, agent, session, journal.grader_log))
             if not grades[-1].reaches(step.min_rewards):
                 break
         journal.grade = over_steps(grades, job.task.reward_strategy)

@@ -2,14 +2,16 @@
 
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from orchestrator.spec.result import Change
 from orchestrator.spec.task import Artifact, Step
+from worker.sandbox.attach import SandboxLost
 from worker.sandbox.entries import Entry, Parcel
-from worker.sandbox.sandbox import Command, Output, shell
+from worker.sandbox.sandbox import Command, Output, Sandbox, shell
 from worker.stage import AGENT_LOGS, ARTIFACTS, Stage
 
 _MB = 1 << 20
@@ -24,10 +26,6 @@ class Named:
 
     def entries(self) -> Iterator[Entry]:
         return (each for each in self.parcel.entries() if not self._excluded(each))
-
-    @property
-    def destination(self) -> str:
-        return (self.artifact.destination or self.artifact.source).strip("/")
 
     def _excluded(self, entry: Entry) -> bool:
         """As tar's --exclude: a pattern may match any run of a path's parts."""
@@ -44,14 +42,21 @@ class Work:
     named: tuple[Named, ...]
     logs: Named
     processes_left: bool
+    start: str | None
+    """See `Change.start`. None if hooks or the agent left state beside the working directory."""
 
     def change(self, workdir: str) -> Change:
         return Change(
             workdir=workdir,
             deleted=tuple(self.changed.deleted()) if self.changed else (),
-            complete=bool(self.changed) and all(each.complete for each in self.parcels),
+            complete=self.whole and self.start is not None,
             processes_left=self.processes_left,
+            start=self.start or None,
         )
+
+    @property
+    def whole(self) -> bool:
+        return self.changed is not None and all(each.complete for each in self.parcels)
 
     @property
     def parcels(self) -> list[Parcel]:
@@ -64,36 +69,51 @@ class Work:
     def members(self) -> Iterator[Entry]:
         """The named artifacts, under the paths that they have in the archive."""
         for named in (*self.named, self.logs):
-            root = PurePosixPath("named", self.step.name, named.destination)
+            root = PurePosixPath(place_in_archive(self.step, named.artifact))
             entries = (each for each in named.entries() if not stat.S_ISDIR(each.mode))
             yield from (replace(e, path=str(root / named.parcel.relative(e))) for e in entries)
 
 
+def place_in_archive(step: Step, artifact: Artifact) -> str:
+    destination = (artifact.destination or artifact.source).lstrip("/")
+    return str(PurePosixPath("named", step.name, destination))
+
+
 async def take_work(stage: Stage, step: Step, output: Output) -> Work:
+    """In Harbor's order: the sandbox's hooks and artifacts, then those of side services."""
     sandbox, settings = stage.sandbox, stage.job.yard.settings.sandbox
     # What crosses to a separate verifier decides the score, so the archive's cap must not cut it.
     crosses = step.verifier.environment is not None
     named_mb = sandbox.blueprint.limits.storage_mb if crosses else settings.artifacts_mb
 
-    async def collect(root: str, megabytes: int, changed_only: bool = False) -> Parcel:
-        parcel = await sandbox.collect(
-            sandbox.absolute(root),
+    async def collect(source: Sandbox, root: str, megabytes: int, changed: bool = False) -> Parcel:
+        parcel = await source.collect(
+            source.absolute(root),
             max_bytes=megabytes * _MB,
             max_files=settings.artifact_files,
-            changed_only=changed_only,
+            changed_only=changed,
         )
         stage.resources.callback(parcel.close)
         return parcel
 
-    for hook in step.verifier.collect:
-        command = Command(shell(hook.command), hook.user, timeout=hook.timeout)
-        if (await sandbox.run(command, output)).status:
-            output(f"The collect hook `{hook.command}` failed.\n".encode())
-    workdir = sandbox.absolute(".")
+    async def named_in(service: str, source: Sandbox) -> list[Named]:
+        for hook in (each for each in step.verifier.collect if each.service == service):
+            command = Command(shell(hook.command), hook.user, timeout=hook.timeout)
+            if (await source.run(command, output)).status:
+                output(f"The collect hook `{hook.command}` failed.\n".encode())
+        artifacts = (*step.artifacts, Artifact(source=ARTIFACTS))
+        own = {each.source: each for each in reversed(artifacts) if each.service == service}
+        return [Named(each, await collect(source, each.source, named_mb)) for each in own.values()]
+
+    named = await named_in("main", sandbox)
     changed = None
-    if workdir in sandbox.surveyed:
-        changed = await collect(workdir, settings.artifacts_mb, changed_only=True)
-    artifacts = (*step.artifacts, Artifact(source=ARTIFACTS))
-    named = [Named(each, await collect(each.source, named_mb)) for each in artifacts]
-    logs = Named(Artifact(source=AGENT_LOGS), await collect(AGENT_LOGS, settings.log_mb))
-    return Work(step, changed, tuple(named), logs, await sandbox.agent_processes() > 0)
+    if sandbox.absolute(".") in sandbox.surveyed:
+        changed = await collect(sandbox, ".", settings.artifacts_mb, changed=True)
+    logs = Named(Artifact(source=AGENT_LOGS), await collect(sandbox, AGENT_LOGS, settings.log_mb))
+    if crosses and step is stage.job.task.steps[-1]:
+        await sandbox.kill_agent()
+    for service, side in stage.services.sides.items():
+        with suppress(SandboxLost):  # the agent may have brought it down
+            named += await named_in(service, side)
+    start = await stage.companion.starting_point() if stage.companion else ""
+    return Work(step, changed, tuple(named), logs, await sandbox.agent_processes() > 0, start)

@@ -5,12 +5,15 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from docker.errors import DockerException
 
+from orchestrator.archive.packs import fetch_task
 from orchestrator.archive.store import Store
 from orchestrator.settings import Settings
-from orchestrator.spec.task import Network
+from orchestrator.spec.task import Network, Task
 from worker.bundles import Bundles
 from worker.images import Images
 from worker.proxy.proxy import Proxy, open_proxy
@@ -18,19 +21,21 @@ from worker.sandbox.engine import connect
 from worker.sandbox.sandboxes import Sandboxes
 from worker.sandbox.surroundings import Surroundings
 
+Answer = TypeVar("Answer")
+
 
 class Findings:
     """What trying a task out has shown, so that each question is tried once."""
 
     def __init__(self) -> None:
-        self._answers: dict[Hashable, bool] = {}
+        self._answers: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def ask(self, question: Hashable, find: Callable[[], Awaitable[bool]]) -> bool:
+    async def ask(self, question: Hashable, find: Callable[[], Awaitable[Answer]]) -> Answer:
         async with self._locks[question]:
             if question not in self._answers:
                 self._answers[question] = await find()
-        return self._answers[question]
+        return cast(Answer, self._answers[question])
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class Yard:
     bundles: Bundles
     proxy: Proxy
     findings: Findings = field(default_factory=Findings)
+
+    async def task(self, digest: str) -> tuple[Task, Path]:
+        cache = self.settings.home / "cache" / "packs"
+        return await asyncio.to_thread(fetch_task, self.store, digest, cache)
 
     async def health(self) -> str | None:
         """Why no trial can run here now."""
@@ -62,6 +71,7 @@ async def open_yard(
     @asynccontextmanager
     async def build_network() -> AsyncIterator[str]:
         async with sandboxes.slot(Network()) as slot:
+            slot.retire()  # a build's steps run with more privileges than a sandbox has
             yield slot.container
 
     share = settings.redis_url is not None

@@ -45,6 +45,8 @@ class Change(Frozen):
     complete: bool = True
     """False when a cap left files out."""
     processes_left: bool = False
+    start: str | None = None
+    """A digest of the directory as a task's hooks set it up."""
 
 
 class Attempt(Frozen):

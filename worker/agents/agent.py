@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from orchestrator.spec.call import Call
 from orchestrator.spec.task import Step
 from worker.sandbox.sandbox import Command, Exit
 from worker.stage import Outfit, Stage
@@ -24,6 +25,8 @@ class Agent:
     """As it stands, this is `nop`: the agent that does nothing."""
 
     outfit = Outfit()
+    earlier_calls: list[Call] | None = None
+    """Set when the work is an earlier attempt's, hooks' effects and all, and nothing is to run."""
     solution: str | None = None
     """What mock/solver is to send in this round."""
 

@@ -22,7 +22,7 @@ class Oracle(Agent):
         solution = turn.step.solution
         if solution is None:
             raise Fault(Outcome.SETUP_ERROR, "The task has no reference solution for oracle.")
-        await stage.sandbox.upload(stage.job.folder / solution.folder, SOLUTION, executable=_SCRIPT)
+        await stage.job.upload(stage.sandbox, solution.folder, SOLUTION, executable=_SCRIPT)
         env = _variables(stage.job.env(solution.env), turn)
         return Command(shell(f"{SOLUTION}/{_SCRIPT}"), env=env)
 

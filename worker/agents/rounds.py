@@ -34,18 +34,14 @@ class Rounds:
     async def run(self, step: Step) -> Work:
         """Raises Fault for an end that was not the agent's doing."""
         stage, journal, conversation = self.stage, self.journal, str(uuid.uuid4())
-        if not self._played:
-            await stage.sandbox.survey(stage.sandbox.absolute("."))
         tripwires = await Tripwires.set(stage.sandbox)
         await stage.set_network(step.agent.network)
         self.session.network = stage.slot.network.mode
         for number, prompt in enumerate(step.prompts, start=1):
             self.session.round = self._played = self._played + 1
-            prompt = "\n\n".join((prompt, *stage.job.conditions.extra_instructions))
-            ending = await self._round(Turn(step, number, prompt, conversation))
-            journal.note_ending(ending)
-            if ending.outcome is not Outcome.COMPLETED:
+            if not await self._play(Turn(step, number, prompt, conversation)):
                 break
+        await stage.services.check()
         if await stage.slot.refusals():
             journal.flags.add("refused_connection")
         journal.flags |= await tripwires.tripped(stage.sandbox)
@@ -53,6 +49,21 @@ class Rounds:
         if await stage.sandbox.cut_links(work.links(), into=[TESTS, REWARDS]):
             journal.flags.add("linked_to_tests")
         return work
+
+    async def _play(self, turn: Turn) -> bool:
+        """Says whether another round may follow."""
+        companion, extras = self.stage.companion, self.stage.job.conditions.extra_instructions
+        turn = replace(turn, prompt="\n\n".join((turn.prompt, *extras)))
+        if companion:
+            turn = replace(turn, prompt=companion.render(turn.prompt), env=companion.env)
+        ending = await self._round(turn)
+        if self.agent.earlier_calls is not None:
+            return False
+        self.journal.note_ending(ending)
+        went_well = ending.outcome is Outcome.COMPLETED
+        if companion and not await companion.after_round(turn.number, went_well):
+            return False
+        return went_well
 
     async def _round(self, turn: Turn) -> Ending:
         try:

@@ -1,6 +1,6 @@
 """What a grader gave."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
@@ -14,6 +14,10 @@ class NoReward(Exception):
 
 class BrokeGrader(Exception):
     """Twice no reward on the agent's work, though the untouched task gets one."""
+
+    def __init__(self, reason: str, keys: Iterable[str] = ("reward",)) -> None:
+        super().__init__(reason)
+        self.grade = Grade(0.0, dict.fromkeys(keys, 0.0))
 
 
 @dataclass(frozen=True)

@@ -21,21 +21,25 @@ from worker.work import take_work
 Place = Callable[[Tests, Stage], Awaitable[Grade]]
 
 
-async def untouched_gets_reward(job: Job, step: Step) -> bool:
-    async def find() -> bool:
-        place = _apart if step.verifier.environment else isolation.in_place
-        return await rehearsed_rewards(job, step, Agent(), place) is not None
+async def plainly(tests: Tests, stage: Stage) -> Grade:
+    """As the task's author would, with no thought for what the agent left running."""
+    if tests.step.verifier.environment:
+        return await isolation.apart(tests, await take_work(stage, tests.step, len))
+    return await isolation.in_place(tests, stage)
 
-    return await job.yard.findings.ask(("untouched", *job.identity, step.name), find)
+
+async def untouched_rewards(job: Job, step: Step) -> dict[str, float] | None:
+    question = ("untouched", *job.identity, step.name)
+    return await job.yard.findings.ask(question, lambda: rehearsed_rewards(job, step, Agent()))
 
 
 async def sibling_is_fair(job: Job, step: Step) -> bool:
     """Whether the reference solution scores the same in a sibling as in place."""
 
     async def find() -> bool:
-        if step.solution is None:
+        if not all(each.solution for each in _up_to(job, step)):
             return False
-        usual = await rehearsed_rewards(job, step, Oracle(), isolation.in_place)
+        usual = await rehearsed_rewards(job, step, Oracle())
         if not (usual and any(usual.values())):
             return False  # a solution that fails everywhere shows nothing
         return usual == await rehearsed_rewards(job, step, Oracle(), isolation.in_sibling)
@@ -44,34 +48,29 @@ async def sibling_is_fair(job: Job, step: Step) -> bool:
 
 
 async def rehearsed_rewards(
-    job: Job, step: Step, agent: Agent, place: Place
+    job: Job, step: Step, agent: Agent, place: Place = plainly
 ) -> dict[str, float] | None:
-    async with _played_through(job, step, agent) as stage:
-        await stage.set_network(step.verifier.network)
+    unkept = LogFile(Path(os.devnull), Scrubber(()), limit=0)
+    async with played_through(job, step, agent) as stage:
         try:
-            return (await place(Tests(job, step, unkept_log()), stage)).rewards
+            return (await place(Tests(job, step, unkept), stage)).rewards
         except NoReward:
             return None
 
 
-def unkept_log() -> LogFile:
-    return LogFile(Path(os.devnull), Scrubber(()), limit=0)
-
-
 @asynccontextmanager
-async def _played_through(job: Job, last: Step, agent: Agent) -> AsyncIterator[Stage]:
-    steps = job.task.steps
+async def played_through(job: Job, last: Step, agent: Agent) -> AsyncIterator[Stage]:
+    """A stage that is ready for the last step's tests."""
     async with set_stage(job, job.task.environment, Outfit()) as stage:
-        for step in steps[: steps.index(last) + 1]:
+        for step in _up_to(job, last):
             await stage.prepare(step)
             await stage.set_network(step.agent.network)
-            turn = Turn(step, 1, "", "")
-            if step.solution and (command := await agent.start(stage, turn)):
-                timeout = job.agent_timeout(step)
-                user = step.agent.user
-                await stage.sandbox.run(replace(command, user=user, timeout=timeout, agent=True))
+            if command := await agent.start(stage, Turn(step, 1, "", "")):
+                user, timeout = step.agent.user, job.agent_timeout(step)
+                await stage.sandbox.run(replace(command, user=user, timeout=timeout))
+        await stage.set_network(last.verifier.network)
         yield stage
 
 
-async def _apart(tests: Tests, stage: Stage) -> Grade:
-    return await isolation.apart(tests, await take_work(stage, tests.step, len))
+def _up_to(job: Job, last: Step) -> tuple[Step, ...]:
+    return job.task.steps[: job.task.steps.index(last) + 1]

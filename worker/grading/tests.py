@@ -39,7 +39,7 @@ class Tests:
                 folders=["/logs"],
             )
             for folder in folders:
-                await sandbox.upload(self.job.folder / folder, TESTS, executable=_SCRIPT)
+                await self.job.upload(sandbox, folder, TESTS, executable=_SCRIPT)
         except Refused as error:
             raise NoReward(f"The tests cannot be put in place: {error}") from error
         if not folders:

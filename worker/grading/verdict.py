@@ -1,10 +1,12 @@
 """A step's grade, or whose doing it is that there is none."""
 
 from orchestrator.spec.outcome import Fault, Outcome
+from worker.agents.agent import Agent
 from worker.grading import isolation, rehearsal
 from worker.grading.grade import BrokeGrader, Grade, NoReward
 from worker.grading.tests import Tests
 from worker.log_file import LogFile
+from worker.proxy.session import Session
 from worker.sandbox import vitals
 from worker.sandbox.attach import SandboxLost
 from worker.stage import Stage
@@ -13,21 +15,29 @@ from worker.work import Work
 _TRIES = 2
 
 
-async def grade_work(stage: Stage, work: Work, log: LogFile) -> Grade:
+async def grade_work(
+    stage: Stage, work: Work, agent: Agent, session: Session, log: LogFile
+) -> Grade:
     """Raises BrokeGrader if the agent left the task ungradable, and Fault if it came so."""
-    tests = Tests(stage.job, work.step, log)
+    if stage.companion:
+        grade = await stage.companion.grade(stage.sandbox, session, log.write, agent.earlier_calls)
+    else:
+        grade = await _by_tests(Tests(stage.job, work.step, log), stage, work)
+    stage.slot.check()
+    await stage.services.check()
+    return grade
+
+
+async def _by_tests(tests: Tests, stage: Stage, work: Work) -> Grade:
     for _ in range(_TRIES):
         try:
-            grade = await _grade_once(tests, stage, work)
+            return await _grade_once(tests, stage, work)
         except NoReward as error:
             reason = str(error)
-            log.write(f"\n[sweepyard] {reason}\n".encode())
-        else:
-            stage.slot.check()
-            return grade
+            tests.log.write(f"\n[sweepyard] {reason}\n".encode())
     await vitals.check_host_disk(stage.sandbox)
-    if await rehearsal.untouched_gets_reward(stage.job, work.step):
-        raise BrokeGrader(reason)
+    if untouched := await rehearsal.untouched_rewards(stage.job, work.step):
+        raise BrokeGrader(reason, keys=untouched)
     raise Fault(Outcome.GRADER_ERROR, f"{reason} The untouched task gets no reward either.")
 
 

@@ -35,9 +35,7 @@ class Attachment(asyncio.Protocol):
             f"POST {path}?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\n"
             "Host: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n".encode()
         )
-        await asyncio.wait([self._upgraded, self.lost], return_when=asyncio.FIRST_COMPLETED)
-        if self.lost.done():
-            raise self.lost.result()
+        await self._upgraded
         await asyncio.to_thread(engine.api.start, container)
 
     def write(self, data: bytes) -> None:
@@ -72,6 +70,8 @@ class Attachment(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         words = self._last_words.decode(errors="replace")
         self.lost.set_result(SandboxLost(f"The container stopped. {words}".strip()))
+        if not self._upgraded.done():
+            self._upgraded.set_exception(self.lost.result())
 
     async def _connect(self, engine: Engine) -> None:
         loop = asyncio.get_running_loop()

@@ -14,6 +14,7 @@ _INIT = [
     *(f"{TOOLS}/bin/init", "-I", "-S", "-X", "utf8", "-c", "from init.main import main; main()"),
 ]
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_ADDED_TO = ("Mounts", "Ulimits", "CapDrop")
 _MB = 1 << 20
 
 
@@ -56,7 +57,7 @@ class Blueprint:
         volumes = {**self.volumes, TOOLS: Volume(tools, read_only=True)}
         largest_file = limits.storage_mb * _MB
         gpus = {"Count": limits.gpus, "Capabilities": [["gpu"]]}
-        host_config = {
+        host_config: dict[str, Any] = {
             "NetworkMode": f"container:{slot}",
             "Mounts": [
                 {"Type": "volume", "Source": each.name, "Target": path, "ReadOnly": each.read_only}
@@ -74,6 +75,8 @@ class Blueprint:
             ],
             "DeviceRequests": [gpus] if limits.gpus else [],
         }
+        for key, value in self.host_config.items():
+            host_config[key] = [*host_config[key], *value] if key in _ADDED_TO else value
         return {
             "Image": self.image.id,
             "Entrypoint": _INIT,
@@ -82,5 +85,5 @@ class Blueprint:
             "WorkingDir": self.cwd,
             "Env": ["LD_PRELOAD="],
             "Healthcheck": {"Test": ["NONE"]},
-            "HostConfig": {**host_config, **self.host_config},
+            "HostConfig": host_config,
         }

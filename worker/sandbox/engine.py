@@ -35,7 +35,7 @@ class Engine:
         config = {**config, "Labels": self.labels, "OpenStdin": True, "StdinOnce": True}
         config["HostConfig"] = {"LogConfig": {"Type": "none"}, **config["HostConfig"]}
         async with owned(
-            lambda: self.api.create_container_from_config(config)["Id"],
+            lambda: self.api.create_container_from_config(config)["Id"],  # type: ignore[no-untyped-call]
             lambda container: self.api.remove_container(container, v=True, force=True),
         ) as container:
             yield container
@@ -69,4 +69,4 @@ def connect(owner: str) -> Engine:
             "`docker ps` must work for this user."
         ) from error
     api.trust_env = False  # or each request searches the environment for a proxy
-    return Engine(api, owner, address)
+    return Engine(api, owner, str(address))

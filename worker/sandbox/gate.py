@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network, ip_address
-from typing import cast
+from typing import Any, cast
 
 from worker.sandbox.init import frames
 from worker.sandbox.reach import Address, Destination, Reach
@@ -107,13 +107,15 @@ async def _join(
                 await sink.drain()
             sink.write_eof()
 
-    copying = asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
-    hung_up = asyncio.ensure_future(writer.wait_closed())
+    ends: list[asyncio.Future[Any]] = [
+        asyncio.gather(copy(reader, far_writer), copy(far_reader, writer)),
+        asyncio.ensure_future(writer.wait_closed()),
+    ]
     try:
-        await asyncio.wait([copying, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        copying.cancel()
-        hung_up.cancel()
+        for end in ends:
+            end.cancel()
 
 
 class _Lookup(asyncio.Protocol):

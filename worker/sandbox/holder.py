@@ -27,7 +27,7 @@ class Holder:
         self.subnets: list[str] = []
         self.resolvers: list[str] = []
         self.rules = ""
-        self.reusable = True
+        self.retired = False
         self._replies = asyncio.StreamReader()
         self._turn = asyncio.Lock()
         self.attachment = Attachment(self._replies.feed_data)
@@ -35,7 +35,7 @@ class Holder:
 
     async def ask(self, command: str) -> str:
         async with self._turn:
-            reusable, self.reusable = self.reusable, False  # until the reply is in
+            retired, self.retired = self.retired, True  # until the reply is in
             self.attachment.write(f"{{ {command}\n}} 2>&1; printf '\\036%s\\n' $?\n".encode())
             try:
                 async with asyncio.timeout(_COMMAND_SECONDS):
@@ -45,7 +45,7 @@ class Holder:
                 raise SandboxLost("The container that holds the network stopped.") from error
             if status:
                 raise SandboxLost(f"The slot cannot run `{command.split()[0]}`: {reply}")
-            self.reusable = reusable
+            self.retired = retired
             return reply
 
     async def enforce(self, rules: str) -> None:

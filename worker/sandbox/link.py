@@ -30,7 +30,7 @@ class Link:
         if self.attachment.lost.done():
             raise self.attachment.lost.result()
         channel = Channel(self, next(self._numbers), protocol)
-        channel.send(frames.OPEN, marshal.dumps((name, arguments), 4))  # type: ignore[arg-type]
+        channel.send(frames.OPEN, marshal.dumps((name, arguments), 4))
         return channel
 
     async def call(self, name: str, /, **arguments: object) -> bytes:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from worker.sandbox import entries
@@ -112,20 +112,8 @@ class Sandbox:
         for pieces in _batches(files):
             await self.link.call("put", pieces=pieces, user=owner)
 
-    async def upload(
-        self, folder: Path, target: str, owner: str | None = None, executable: str = ""
-    ) -> None:
-        """`executable` names a file in the folder that must run, whatever its mode was."""
-        target = self.absolute(target)
-        await self.put(
-            (
-                replace(each, mode=each.mode | 0o755)
-                if each.path == f"{target}/{executable}"
-                else each
-                for each in entries.of_folder(folder, target)
-            ),
-            owner,
-        )
+    async def upload(self, folder: Path, target: str, owner: str | None = None) -> None:
+        await self.put(entries.of_folder(folder, self.absolute(target)), owner)
 
     async def write(self, contents: Mapping[str, bytes], owner: str | None = None) -> None:
         await self.put(entries.of_contents(contents), owner)

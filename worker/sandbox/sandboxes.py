@@ -127,7 +127,7 @@ class Sandboxes:
 
     async def _give_back(self, holder: Holder) -> None:
         with suppress(SandboxLost):
-            if holder.reusable and len(self._idle) < _MAX_IDLE_SLOTS:
+            if not holder.retired and len(self._idle) < _MAX_IDLE_SLOTS:
                 await holder.ask("clean")
                 self._idle.append(holder)
                 return

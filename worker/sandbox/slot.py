@@ -63,6 +63,10 @@ class Slot:
             self._refusals += int(counted[1])
         return self._refusals
 
+    def retire(self) -> None:
+        """No later trial gets this slot."""
+        self._holder.retired = True
+
     def check(self) -> None:
         """Without its slot a sandbox runs on, cut off, and its agent would get the blame."""
         if self._holder.attachment.lost.done():

@@ -1,0 +1,58 @@
+"""An earlier attempt's work, put back in place of an agent's run."""
+
+import os
+import stat
+import tarfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from orchestrator.archive.trees import read_members
+from orchestrator.spec.outcome import Fault, Outcome
+from orchestrator.spec.result import Change
+from orchestrator.spec.task import Artifact
+from worker.agents.agent import Agent, Turn
+from worker.artifacts import WORKDIR
+from worker.sandbox.entries import CHUNK, Entry
+from worker.stage import AGENT_LOGS, ARTIFACTS, Stage
+from worker.work import place_in_archive
+
+
+@dataclass
+class Restored(Agent):
+    artifacts: Path
+    """Absent if the agent left nothing."""
+    change: Change
+    named: tuple[Artifact, ...]
+    """As the task named them at the time."""
+
+    async def start(self, stage: Stage, turn: Turn) -> None:
+        sandbox = stage.sandbox
+        if stage.companion and await stage.companion.starting_point() != self.change.start:
+            message = "The task's hooks or fixtures now set the workspace up differently."
+            raise Fault(Outcome.GRADER_ERROR, f"{message} Run the trial anew.")
+        named = (*self.named, Artifact(source=ARTIFACTS), Artifact(source=AGENT_LOGS))
+        roots = {place_in_archive(turn.step, each): sandbox.absolute(each.source) for each in named}
+        roots[WORKDIR] = sandbox.absolute(".")
+        await sandbox.reset(absent=[sandbox.absolute(path) for path in self.change.deleted])
+        if self.artifacts.exists():
+            with self.artifacts.open("rb") as stream:
+                owner = turn.step.agent.user or sandbox.blueprint.image.user
+                await sandbox.put(_entries(read_members(stream), roots), owner)
+
+
+def _entries(
+    members: Iterable[tuple[tarfile.TarInfo, IO[bytes] | None]], roots: dict[str, str]
+) -> Iterator[Entry]:
+    for member, content in members:
+        root = max((each for each in roots if f"{member.name}/".startswith(f"{each}/")), key=len)
+        path = roots[root] + member.name.removeprefix(root)
+        if content:
+            chunks = iter(partial(content.read, CHUNK), b"")
+            yield Entry(path, stat.S_IFREG | member.mode, member.mtime, member.size, chunks)
+        elif member.issym():
+            yield Entry(path, stat.S_IFLNK, member.mtime, chunks=[os.fsencode(member.linkname)])
+        else:
+            yield Entry(path, stat.S_IFDIR | member.mode, member.mtime)
