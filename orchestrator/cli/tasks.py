@@ -1,19 +1,17 @@
 """`sweepyard tasks`: for those who write or bring tasks."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
+from orchestrator.cli.sweep_flags import sweep_flags
 from orchestrator.cli.tables import json_option, print_json, print_table
 from orchestrator.cli.terminal import printable
 from orchestrator.formats.discovery import LoadedTask, Malformed, read_tasks
 from orchestrator.formats.sources import locate, refuse
 from orchestrator.settings import load_settings
-
-_registry_option = click.option(
-    "--registry", metavar="WHERE", help="A registry.json, or the repository that holds it."
-)
 
 
 @click.group()
@@ -28,7 +26,7 @@ def tasks() -> None:
 
 @tasks.command("list")
 @click.argument("path")
-@_registry_option
+@sweep_flags("registry")
 @json_option
 def list_tasks(path: str, registry: str | None, as_json: bool) -> None:
     """Show the tasks at PATH, which is anything that `run -p` takes.
@@ -51,6 +49,47 @@ def list_tasks(path: str, registry: str | None, as_json: bool) -> None:
             ([*map(row.get, columns), "yes" if row["solution"] else "no"] for row in rows),
         )
     refuse(each for each in found if isinstance(each, Malformed))
+
+
+@tasks.command()
+@click.argument("path")
+@sweep_flags(
+    *("registry", "repeats", "max_concurrent", "include", "exclude", "timeout_multiplier"),
+    *("judge", "network", "allow_hosts", "image_map", "pass_env"),
+)
+@json_option
+def check(path: str, registry: str | None, as_json: bool, **flags: Any) -> None:
+    """Run each task with its reference solution and with nothing, twice unless -k says otherwise.
+
+    Exits 1 if a task is broken (no reward), flaky (repeats disagree), unsolvable (its solution
+    scores under 1) or passed by doing nothing.
+
+    \b
+    Example:
+      sweepyard tasks check ./my-tasks -k 5
+    """
+    from orchestrator.cli.sweep_request import sweep_of_flags
+    from orchestrator.cli.task_check import check_tasks
+
+    flags |= {"repeats": flags["repeats"] or 2, "judge": flags["judge"] or "none"}
+    sweep = sweep_of_flags(flags | {"tasks": [{"use": path, "registry": registry}]})
+    findings = check_tasks(sweep, load_settings())
+    failed = [each for each in findings if each.problems]
+    if as_json:
+        print_json(findings)
+    else:
+        rows = [
+            (each.task, ", ".join(each.problems) or "ok", *map(_rewards, (each.oracle, each.nop)))
+            for each in findings
+        ]
+        print_table(["Task", "Verdict", "Oracle", "Nop"], rows)
+        for each in findings:
+            if each.note:
+                click.echo(printable(f"\n{each.task}: {each.note}"))
+        click.echo(f"\n{len(failed)} of {len(findings)} tasks have a problem.")
+        if failed:
+            click.echo("To see why: sweepyard show {} {}".format(*failed[0].trials[0]))
+    sys.exit(bool(failed))
 
 
 @tasks.command()
@@ -93,6 +132,10 @@ def acebench(source: Path, output: Path) -> None:
     click.echo(printable(f"Wrote {len(import_acebench(source, output))} tasks in {output}."))
 
 
+def _rewards(rewards: tuple[float | None, ...]) -> str | None:
+    return " ".join("none" if each is None else f"{each:g}" for each in rewards) or None
+
+
 def _describe(loaded: LoadedTask) -> dict[str, Any]:
     task, image = loaded.task, loaded.task.environment.image
     return {
@@ -104,6 +147,6 @@ def _describe(loaded: LoadedTask) -> dict[str, Any]:
         "steps": len(task.steps),
         "rounds": sum(len(step.prompts) for step in task.steps),
         "image": image.reference or (image.dockerfile if image.context else "default"),
-        "solution": all(step.solution for step in task.steps),
+        "solution": task.has_solution,
         "folder": str(loaded.folder),
     }

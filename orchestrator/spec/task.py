@@ -173,3 +173,7 @@ class Task(Frozen):
     companion: Companion | None = None
     ignored: tuple[str, ...] = ()
     """Files and folders that are left out when the task is packed."""
+
+    @property
+    def has_solution(self) -> bool:
+        return all(step.solution for step in self.steps)

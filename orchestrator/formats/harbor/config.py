@@ -8,11 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from orchestrator.spec.frozen import Frozen
-from orchestrator.spec.task import Network
+from orchestrator.spec.task import MAIN, Network
 
-_HOST = re.compile(
-    r"(\*\.)?[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*"
-)
+_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_HOST = re.compile(rf"(\*\.)?{_LABEL}(\.{_LABEL})*")
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 
@@ -156,7 +155,7 @@ class AgentTable(_NetworkKeys):
 
 class CollectTable(_Table):
     command: str
-    service: str = "main"
+    service: str = MAIN
     timeout_sec: _Seconds = 60
     user: str | None = None
 
@@ -184,7 +183,7 @@ class ArtifactTable(_Table):
     source: _Path
     destination: Annotated[str, AfterValidator(_downward)] = ""
     exclude: tuple[str, ...] = ()
-    service: str = "main"
+    service: str = MAIN
 
     @model_validator(mode="before")
     @classmethod
@@ -195,7 +194,7 @@ class ArtifactTable(_Table):
     def _paths_are_usable(self) -> Self:
         if self.destination.startswith("/") or self.destination.rstrip("/") == "manifest.json":
             raise ValueError("destination must be a relative path other than manifest.json.")
-        if self.service != "main" and not self.source.startswith("/"):
+        if self.service != MAIN and not self.source.startswith("/"):
             raise ValueError("source must be an absolute path in a side service.")
         return self
 

@@ -1,0 +1,2 @@
+FROM sweepyard-base
+COPY test.sh /tests/
