@@ -35,9 +35,9 @@ class CallLogWriter:
 
     def write(self, *calls: Call) -> None:
         lines = self._scrub(b"".join(map(self._line, calls)))
-        self.size += len(lines)
         with self._path.open("ab") as file:
             file.write(zstandard.compress(lines, level=1))
+        self.size += len(lines)
 
     def close(self) -> None:
         """Compresses the file again as a whole, which finds what different lines share."""

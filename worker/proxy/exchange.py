@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
-from orchestrator.spec.call import Usage
+from orchestrator.spec.call import Call, Usage
 from orchestrator.spec.model import Model
 from orchestrator.spec.prices import Tokens
 from orchestrator.spec.task import NetworkMode
@@ -24,6 +24,8 @@ from worker.proxy.payload import JSON_TYPE, estimated_tokens, parse
 from worker.proxy.translation import MALFORMED
 from worker.proxy.upstream import Outgoing, Request, Route
 
+Role = Literal["agent", "judge"]
+
 ABANDONED = 499
 """The status recorded for a call that was ended before its reply."""
 
@@ -36,6 +38,9 @@ _UNKNOWN = Usage(
 class Terms:
     """What a call is made under."""
 
+    seq: int
+    round: int
+    role: Role
     network: NetworkMode
     patience: Patience
     clock: StallClock
@@ -46,15 +51,16 @@ class Exchange:
     def __init__(self, request: Request, route: Route, caller: Caller, terms: Terms) -> None:
         self.request, self.route, self.caller = request, route, caller
         self._terms = terms
-        self.started_at, self.started = datetime.now(UTC), time.monotonic()
-        self.notes = Notes(route.model, request.body, route.signatures)
-        self.status = ABANDONED
+        self._started_at, self.started = datetime.now(UTC), time.monotonic()
+        self._notes = Notes(route.model, request.body, route.signatures)
+        self._status = ABANDONED
         self.failure: Failure | None = None
         """The last try's, unless a later try is being answered."""
-        self.retries: list[str] = []
+        self._retries: list[str] = []
         self.waiting = False
         self.gave_up = False
-        self.departure: str | None = None
+        self.abandoned = False
+        self._departure: str | None = None
         self._outgoing: Outgoing | None = None
         self._delivery: Delivery | None = None
         self._recorded_usage: Usage | None = None
@@ -90,9 +96,36 @@ class Exchange:
             return False
         return self._outgoing.dialect.searched(self._delivery.provider_reply())
 
-    def usage(self) -> tuple[Usage, Usage]:
-        """What is reported, and what counts against limits, which has no room for unknowns."""
-        if self.request.endpoint is Endpoint.COUNT:
+    def record(self) -> tuple[Call, Usage]:
+        """The call, and what counts against limits, where there is no room for unknowns."""
+        usage, charged = self._usage()
+        request, terms = self.request, self._terms
+        cause = self.failure.cause if self.failure else None
+        error = None if self.answered else str(self.failure or "Ended before its reply was whole.")
+        call = Call(
+            seq=terms.seq,
+            round=terms.round,
+            role=terms.role,
+            api=request.dialect.api,
+            model=self.route.model.use,
+            path=request.path,
+            auxiliary=request.endpoint is not Endpoint.TURN,
+            status=self._status,
+            request=request.body,
+            response=self.reply(),
+            usage=usage,
+            started_at=self._started_at,
+            seconds=round(time.monotonic() - self.started, 4),
+            error=error,
+            dropped=tuple(dict.fromkeys(self._notes.dropped)),
+            retries=tuple(self._retries),
+            provider_fault=cause not in (None, Cause.AGENT),
+            departure=error if cause is Cause.DEPARTURE else self._departure,
+        )
+        return call, charged
+
+    def _usage(self) -> tuple[Usage, Usage]:
+        if not self.request.endpoint.billed:
             return Usage(), Usage()
         if recorded := self._recorded_usage:
             return recorded.model_copy(update={"cost_usd": 0.0}), recorded
@@ -109,23 +142,23 @@ class Exchange:
     async def _try(self) -> None:
         if self._outgoing is None or self._in_wrong_dialect():
             self._outgoing = None
-            self.notes.dropped.clear()
-            self._outgoing = prepare(self.request, self.route, self._terms.network, self.notes)
+            self._notes.dropped.clear()
+            self._outgoing = prepare(self.request, self.route, self._terms.network, self._notes)
         self._delivery, self._billed = None, True
         try:
             async with self.route.upstream.send(self._outgoing) as answer:
-                self._recorded_usage, self.departure = answer.recorded_usage, answer.departure
+                self._recorded_usage, self._departure = answer.recorded_usage, answer.departure
                 if answer.status >= 300:
                     raise failures.from_status(answer.status, answer.headers, await answer.read())
                 self.failure = None
-                self._delivery = Delivery(self._outgoing, self.caller, self.route.keys, self.notes)
+                self._delivery = Delivery(self._outgoing, self.caller, self.route.keys, self._notes)
                 await self._delivery.carry(answer)
         except Failure:
             self._billed = self._delivery is not None
             raise
         finally:
             if self.answered:
-                self.status, self.route.answered = 200, True
+                self._status, self.route.answered = 200, True
 
     def _in_wrong_dialect(self) -> bool:
         """Whether the upstream has just learnt that it lacks the one that was tried."""
@@ -138,7 +171,7 @@ class Exchange:
         is_turn = self.request.endpoint is Endpoint.TURN
         if failure.status in (404, 405) and (self.route.answered or not is_turn):
             failure.cause = Cause.AGENT  # The model is there, so what is missing was asked for.
-        if failure.cause is Cause.AGENT and outgoing and not failures.is_agents_doing(str(failure)):
+        if failure.cause is Cause.AGENT and outgoing and not failure.about_content:
             fixed = [*model.params, *(("effort", "thinking") if model.effort else ())]
             translated = outgoing.dialect is not self.request.dialect
             if translated or any(name in str(failure) for name in fixed):
@@ -147,7 +180,7 @@ class Exchange:
 
     async def _wait(self, failure: Failure, tried_at: float) -> bool:
         """Says whether to try again."""
-        if not failure.cause.passes or self.request.endpoint is Endpoint.COUNT:
+        if not (failure.cause.passes and self.request.endpoint.billed):
             return False
         terms = self._terms
         if failure.cause is Cause.RATE_LIMIT:
@@ -157,11 +190,11 @@ class Exchange:
             if self._delivery and self._delivery.committed:
                 self.gave_up = terms.clock.seconds > terms.patience.attempt
                 return False
-            pause = terms.patience.pause(failure, len(self.retries), waited, terms.clock.seconds)
+            pause = terms.patience.pause(failure, len(self._retries), waited, terms.clock.seconds)
             if pause is None:
                 self.gave_up = True
                 return False
-            self.retries.append(self.route.keys.scrub_text(f"{failure.status}: {failure}"[:200]))
+            self._retries.append(f"{failure.status}: {failure}")
             self.waiting, self._delivery, self._billed = True, None, False
             await asyncio.sleep(pause)
             self.waiting = False
@@ -169,7 +202,7 @@ class Exchange:
 
     async def _report(self, failure: Failure) -> None:
         dialect, scrub = self.request.dialect, self.route.keys.scrub
-        self.status = failure.status
+        self._status = failure.status
         as_is = self._outgoing is not None and self._outgoing.dialect is dialect
         original = failure.original if as_is else None
         if self.caller.streaming:

@@ -17,6 +17,12 @@ class Cause(Enum):
     """The provider cannot take what our translation or the sweep's settings made."""
     REFUSAL = auto()
     """The key, the balance or the model's name is bad, for every trial."""
+    DEPARTURE = auto()
+    """A replayed harness asked for more than was recorded."""
+
+    @property
+    def stops(self) -> bool:
+        return self in (Cause.REFUSAL, Cause.DEPARTURE)
 
     @property
     def passes(self) -> bool:
@@ -29,6 +35,8 @@ class Failure(Exception):
         self.cause = cause
         self.status = status
         self.retry_after: float | None = None
+        self.about_content = False
+        """An overlong context or a refused prompt, which no translation brought about."""
         self.original: tuple[int, str, bytes] | None = None
         """The provider's own status, content type and bytes."""
 
@@ -50,7 +58,7 @@ _REFUSAL = re.compile(
     r"|invocation of model id|model not exist|\S+ is not a valid model id",
     re.IGNORECASE,
 )
-_AGENTS_DOING = re.compile(
+_ABOUT_CONTENT = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input|request) (is )?too (long|large)"
     r"|too many (input )?tokens\b(?!,? please wait)|maximum number of tokens|maximum prompt length"
     r"|content[ _](policy|filter|management)|moderation|flagged|invalid_prompt"
@@ -89,14 +97,14 @@ def from_error(error: Json, status: int | None = None) -> Failure:
     message = str(error.get("message") or error)[:_LONGEST_MESSAGE]
     status = status or _implied_status(names)
     failure = Failure(_cause(status, names, message), status, message)
+    failure.about_content = _about_content(*names, message)
     for detail in details:
         failure.retry_after = _seconds(detail.get("retryDelay")) or failure.retry_after
     return failure
 
 
-def is_agents_doing(message: str) -> bool:
-    """An overlong context or a refused content, which no translation brought about."""
-    return _AGENTS_DOING.search(message) is not None
+def _about_content(*words: str) -> bool:
+    return _ABOUT_CONTENT.search(" ".join(words)) is not None
 
 
 def _cause(status: int, codes: list[str], message: str) -> Cause:
@@ -104,7 +112,7 @@ def _cause(status: int, codes: list[str], message: str) -> Cause:
         return Cause.REFUSAL
     if status == 429:
         return Cause.RATE_LIMIT
-    if is_agents_doing(" ".join((*codes, message))):
+    if _about_content(*codes, message):
         return Cause.AGENT
     if status in (408, 409, 424, 425) or status >= 500:
         return Cause.OUTAGE
@@ -117,7 +125,7 @@ def _implied_status(codes: list[str]) -> int:
             return int(code)
         if code in _STATUS_BY_CODE:
             return _STATUS_BY_CODE[code]
-    return 400 if is_agents_doing(" ".join(codes)) else 502
+    return 400 if _about_content(*codes) else 502
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from worker.proxy.dialects import CHAT
-from worker.proxy.dialects.chat import content_text, new_call_id
 from worker.proxy.dialects.dialect import Dialect
+from worker.proxy.dialects.plain_chat import content_text, new_call_id
 from worker.proxy.payload import Json, as_object, as_objects, as_text, estimated_tokens
 from worker.proxy.upstream import Answer, Outgoing, Request, json_answer
 

@@ -24,9 +24,10 @@ class Recorder:
         self._timer: asyncio.TimerHandle | None = None
         self._fault: Fault | None = None
 
-    @property
-    def full(self) -> bool:
-        return self._log.size > MAX_LOG_BYTES
+    def used_up(self) -> str | None:
+        if self._log.size <= MAX_LOG_BYTES:
+            return None
+        return f"This trial's calls have filled the {MAX_LOG_BYTES >> 20} MB that are kept of them."
 
     def add(self, call: Call, size: int) -> None:
         self._pending.append(call)
@@ -51,8 +52,9 @@ class Recorder:
     async def close(self) -> None:
         """Raises Fault if any call went unrecorded."""
         self.flush()
-        if self._fault:
-            raise self._fault
+        fault, self._fault = self._fault, None
+        if fault:
+            raise fault
         if self._log.size:
             try:
                 await asyncio.to_thread(self._log.close)

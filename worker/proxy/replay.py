@@ -44,15 +44,11 @@ class ReplayUpstream:
             if (call.api, call.auxiliary, bool(as_object(call.request).get("tools"))) == kind
         ][:_LOOKAHEAD]
         if not places:
-            raise Departed(Cause.MISMATCH, 400, "The recording has no reply left for this call.")
+            raise Failure(Cause.DEPARTURE, 400, "The recording has no reply left for this call.")
         asked = _compared(request.body)
         same = (place for place in places if _compared(self._unused[place].request) == asked)
         call = self._unused.pop(next(same, places[0]))
         return call, _difference(_compared(call.request), asked, "request")
-
-
-class Departed(Failure):
-    """The harness asked for more than was recorded."""
 
 
 def _compared(request: Any) -> Json:

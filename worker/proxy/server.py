@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import logging
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from hmac import compare_digest
+from itertools import islice
 
 import orjson
 from aiohttp import web
@@ -22,6 +24,7 @@ MAX_VALUES = 2_000_000
 
 _MAX_HELD_BYTES = 64 * 2**20
 _MAX_PIPELINED_BYTES = 2**16
+_STRING_OR_MARK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 
 # aiohttp logs a traceback for each malformed request, which would let an agent flood the log.
@@ -176,9 +179,15 @@ def _recognised(http: web.BaseRequest) -> tuple[HarnessDialect, Endpoint | None]
     return CHAT, None
 
 
+def _too_many_values(raw: bytes) -> bool:
+    if len(raw) < MAX_VALUES or sum(map(raw.count, (b",", b"[", b"{"))) < MAX_VALUES:
+        return False
+    return next(islice(_STRING_OR_MARK.finditer(raw), MAX_VALUES, None), None) is not None
+
+
 def _parsed(raw: bytes) -> Json:
-    if len(raw) > MAX_VALUES and sum(map(raw.count, (b",", b"[", b"{"))) > MAX_VALUES:
-        raise Refused(413, f"A request may have {MAX_VALUES:,} commas and brackets at most.")
+    if _too_many_values(raw):
+        raise Refused(413, f"A request may hold {MAX_VALUES:,} values at most.")
     try:
         body = parse(raw)
         orjson.dumps([[[[body]]]])  # Refuses what is nested too deeply to be recorded.

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.spec.call import Usage
-from orchestrator.spec.outcome import Fault, Outcome
-from worker.proxy.account import Setback
+from orchestrator.spec.outcome import Fault
+from worker.proxy.account import Account
 from worker.proxy.grant import Grant
 from worker.proxy.patience import Patience, StallClock
 
@@ -27,13 +27,28 @@ class Session:
         self.revoked = False
         self.round = 1
         self.network = grant.network
-        self.usage = Usage()
-        self.judge_usage = Usage()
-        self.flags: set[str] = set()
-        self.stopped: asyncio.Future[Outcome | Fault] = asyncio.get_running_loop().create_future()
-        """Done once no more calls will be served, for a reason that is to end the attempt."""
         self.clock = StallClock()
-        self.setback = Setback()
+        self._account = Account(grant)
+        self.flags = self._account.flags
+        self.stopped = self._account.stopped
+        """Done once no more calls will be served, with what ends the attempt."""
+
+    @property
+    def stop_reason(self) -> str | None:
+        return self._account.stop_reason
+
+    @property
+    def called(self) -> bool:
+        """Whether the harness has asked the model for anything, answered or not."""
+        return self._used and self._switchboard.called
+
+    @property
+    def usage(self) -> Usage:
+        return self._account.usage["agent"]
+
+    @property
+    def judge_usage(self) -> Usage:
+        return self._account.usage["judge"]
 
     @property
     def stalled_seconds(self) -> float:
@@ -43,7 +58,7 @@ class Session:
     @property
     def fault(self) -> Fault | None:
         """A provider's fault that the harness never got over. Read it after `revoke`."""
-        return self.setback.fault
+        return self._account.fault
 
     def protocol(self) -> asyncio.Protocol:
         """Serves one connection from the sandbox."""
@@ -60,23 +75,19 @@ class Session:
         if self._used:
             self._switchboard.begin_round()
 
-    def stop(self, reason: Outcome | Fault) -> None:
-        if not self.stopped.done():
-            self.stopped.set_result(reason)
-
     async def ask_judge(self, messages: list[dict[str, Any]]) -> str:
         """Takes OpenAI chat messages. Raises Fault once waiting has not helped."""
         return await self._switchboard.ask_judge(messages)
 
     def flush(self) -> None:
         """Makes every call that has ended readable in the grant's `calls_path`."""
-        if self._used:
-            self._switchboard.recorder.flush()
+        self._account.recorder.flush()
 
     async def close(self) -> None:
         self.revoked = True
         if self._used:
             await self._switchboard.close()
+        await self._account.recorder.close()
 
     @property
     def _used(self) -> bool:
@@ -88,4 +99,4 @@ class Session:
         from worker.proxy.routes import Routes
         from worker.proxy.switchboard import Switchboard
 
-        return Switchboard(self, Routes(self.grant, self._client))
+        return Switchboard(self, self._account, Routes(self.grant, self._client))

@@ -1,58 +1,46 @@
-"""Lets an attempt's calls in, connects each to its model, and accounts for it afterwards."""
+"""Connects each of an attempt's calls to its model, and sees it to its end."""
 
 import asyncio
+import dataclasses
 import itertools
-import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import orjson
 import structlog
 
-from orchestrator.spec.call import Call, Usage
 from orchestrator.spec.outcome import Fault, Outcome
-from worker.proxy.account import Allowance
+from worker.proxy.account import BUDGET_GONE, Account
 from worker.proxy.delivery import Caller
 from worker.proxy.dialects import CHAT
-from worker.proxy.dialects.chat import content_text
 from worker.proxy.dialects.dialect import Endpoint
-from worker.proxy.exchange import ABANDONED, Exchange, Terms
-from worker.proxy.failures import Cause
+from worker.proxy.dialects.plain_chat import content_text
+from worker.proxy.exchange import Exchange, Role, Terms
 from worker.proxy.mock import MockUpstream
 from worker.proxy.patience import StallClock
-from worker.proxy.payload import JSON_TYPE, Json, as_object, as_objects, estimated_tokens
-from worker.proxy.provider import ProviderUpstream
-from worker.proxy.recorder import MAX_LOG_BYTES, Recorder
-from worker.proxy.replay import Departed
+from worker.proxy.payload import Json, as_object, as_objects
 from worker.proxy.routes import Routes
 from worker.proxy.server import Refused, Server
+from worker.proxy.side_calls import SideAnswers, answered_here
 from worker.proxy.upstream import Request, Route
-from worker.secrets import Scrubber
 
 if TYPE_CHECKING:
     from worker.proxy.session import Session
 
-Role = Literal["agent", "judge"]
-
 # A harness may hang up on hearing why the model stopped, just before the usage arrives.
 _USAGE_GRACE = 2
-_BUDGET_GONE = "The sweep's budget is spent."
 
 log = structlog.get_logger()
 
 
 class Switchboard:
-    def __init__(self, session: "Session", routes: Routes) -> None:
-        grant = session.grant
-        self._session, self._routes, self._meter = session, routes, grant.meter
-        self._scrubber = grant.scrubber or Scrubber.of(grant.credentials)
-        self._allowance = Allowance(grant.limits)
+    def __init__(self, session: "Session", account: Account, routes: Routes) -> None:
+        self._session, self._account, self._routes = session, account, routes
+        self._meter = session.grant.meter
         self._numbers = itertools.count(1)
         self._open: dict[Exchange, asyncio.Task[None]] = {}
-        self._abandoned: set[Exchange] = set()
-        self.recorder = Recorder(grant.calls_path, self._scrubber, session.stop)
         self.server = Server(lambda: None if session.revoked else session.token, self._serve)
+        self.called = False
 
     def abandon_all(self) -> None:
         for exchange in self._open:
@@ -68,182 +56,97 @@ class Switchboard:
         if self._open:
             await asyncio.wait(self._open.values())
         self.server.close()
-        await self.recorder.close()
 
     async def ask_judge(self, messages: list[Json]) -> str:
         route = await self._routes.get("judge")
         if route is None:
             raise Fault(Outcome.GRADER_ERROR, "This sweep has no judge. Give one with --judge.")
         if not await self._meter.may_spend():
-            raise Fault(Outcome.CANCELLED, _BUDGET_GONE)
+            raise Fault(Outcome.CANCELLED, BUDGET_GONE)
         body = {"model": route.model.name, "messages": messages}
         request = Request(CHAT, Endpoint.TURN, body, orjson.dumps(body), "/v1/chat/completions")
-        exchange = Exchange(request, route, _Silent(), self._terms(StallClock()))
-        await self._conduct(exchange, "judge")
+        exchange = self._exchange(request, route, _Silent(), "judge")
+        try:
+            await exchange.run()
+        finally:
+            self._account.settle(exchange)
         if not exchange.answered:
-            reason = self._scrubber.scrub_text(str(exchange.failure))
-            raise Fault(Outcome.GRADER_ERROR, f"The judge {route.model.use} failed: {reason}")
+            raise Fault(
+                Outcome.GRADER_ERROR, f"The judge failed. {self._account.describe(exchange)}"
+            )
         choices = as_objects(exchange.reply().get("choices"))[:1]
         return "".join(content_text(as_object(c.get("message")).get("content")) for c in choices)
 
     async def _serve(self, request: Request, caller: Caller) -> None:
-        try:
-            route = await self._routes.get("agent")
-        except Fault as fault:
-            self._session.stop(fault)
-            raise Refused(402, str(fault)) from fault
-        if route is None:
-            raise Refused(403, "This trial has no model.")
-        free = request.endpoint in (Endpoint.MODELS, Endpoint.COUNT)
-        await self._admit(free)
-        if free and not _counts_tokens(route, request):
-            await self._answer_here(request, route, caller)
-            return
-        exchange = Exchange(request, route, caller, self._terms(self._session.clock))
-        task = self._open[exchange] = asyncio.create_task(self._conduct(exchange, "agent"))
-        task.add_done_callback(lambda _: self._forget(exchange))
+        self.called = self.called or request.endpoint.billed
+        route = await self._admit(request)
+        if answered_here(request, route):
+            route = dataclasses.replace(route, upstream=SideAnswers(route.model.name))
+        exchange = self._exchange(request, route, caller, "agent")
+        # In a task of its own, since it may have to outlive the connection.
+        task = self._open[exchange] = asyncio.create_task(self._conduct(exchange))
+        task.add_done_callback(lambda _: self._open.pop(exchange))
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
             self._abandon(exchange)
             raise
-        if task.cancelled() or exchange.status == ABANDONED:
+        if task.cancelled():
             caller.cut()
 
-    async def _admit(self, free: bool) -> None:
-        session = self._session
-        if not (free or session.stopped.done() or await self._meter.may_spend()):
-            # A trial that has met its own limit needs no more money, and keeps its score.
-            gone = Fault(Outcome.CANCELLED, _BUDGET_GONE)
-            session.stop(Outcome.OVER_BUDGET if self._allowance.used_up() else gone)
-        reason = None if free else self._allowance.used_up()
-        if self.recorder.full:
-            reason = f"This trial's calls have filled the {MAX_LOG_BYTES >> 20} MB kept of them."
-        if reason:
-            session.stop(Outcome.OVER_BUDGET)
-        if session.stopped.done():
-            raise Refused(402, reason or str(session.stopped.result()))
-        if session.revoked:
+    async def _admit(self, request: Request) -> Route:
+        try:
+            route = await self._routes.get("agent")
+        except Fault as fault:
+            self._account.stop(fault)
+            raise Refused(402, str(fault)) from fault
+        if route is None:
+            raise Refused(403, "This trial has no model.")
+        if not (self._session.revoked or await self._account.admit(billed=request.endpoint.billed)):
+            raise Refused(402, str(self._account.stop_reason))
+        if self._session.revoked:
             raise Refused(401, "This attempt's time is up.")
-        if not free:
-            self._allowance.begin_call()
+        return route
 
-    async def _answer_here(self, request: Request, route: Route, caller: Caller) -> None:
-        if request.endpoint is Endpoint.MODELS:
-            reply = request.dialect.models_reply(request.path, route.model.name)
-        else:
-            reply = request.dialect.count_reply(estimated_tokens(len(request.raw)))
-        await caller.reply(200, {"content-type": JSON_TYPE}, orjson.dumps(reply))
-        call = Call(
+    def _exchange(self, request: Request, route: Route, caller: Caller, role: Role) -> Exchange:
+        session = self._session
+        terms = Terms(
             seq=next(self._numbers),
-            round=self._session.round,
-            api=request.dialect.api,
-            model=route.model.use,
-            path=request.path,
-            auxiliary=True,
-            status=200,
-            request=request.body,
-            response=reply,
-            usage=Usage(),
-            started_at=datetime.now(UTC),
-            seconds=0,
+            round=session.round,
+            role=role,
+            network=session.network,
+            patience=session.patience,
+            clock=session.clock if role == "agent" else StallClock(),
+            rate_limited=self._meter.rate_limited,
         )
-        self.recorder.add(call, len(request.raw))
+        return Exchange(request, route, caller, terms)
 
-    def _terms(self, clock: StallClock) -> Terms:
-        return Terms(self._session.network, self._session.patience, clock, self._meter.rate_limited)
-
-    def _abandon(self, exchange: Exchange) -> None:
-        if exchange in self._abandoned or exchange not in self._open:
-            return
-        # With the harness still there and a try under way, it was the deadline that came.
-        if exchange.answered or exchange.waiting or exchange.caller.gone:
-            self._weigh(exchange)
-        self._abandoned.add(exchange)
-        if exchange.answered:
-            asyncio.get_running_loop().call_later(_USAGE_GRACE, self._open[exchange].cancel)
-        else:
-            self._open[exchange].cancel()
-
-    def _forget(self, exchange: Exchange) -> None:
-        del self._open[exchange]
-        self._abandoned.discard(exchange)
-
-    async def _conduct(self, exchange: Exchange, role: Role) -> None:
-        seq, number = next(self._numbers), self._session.round
+    async def _conduct(self, exchange: Exchange) -> None:
         try:
             try:
                 await exchange.run()
             finally:
-                if role == "agent" and exchange not in self._abandoned:
-                    self._weigh(exchange)
-                self._account(exchange, role, seq, number)
+                if not exchange.abandoned:
+                    self._account.weigh(exchange)
+                self._account.settle(exchange)
         except Exception as error:  # A bug of ours must never become the agent's score.
             log.exception("proxy.call_failed")
+            message = f"The proxy failed with {type(error).__name__}. See the worker's log."
+            self._account.stop(Fault(Outcome.INFRA_ERROR, message, transient=True))
             exchange.caller.cut()
-            fault = error if isinstance(error, Fault) else None
-            message = self._scrubber.scrub_text(f"The proxy failed: {error!r}")
-            self._session.stop(fault or Fault(Outcome.INFRA_ERROR, message, transient=True))
 
-    def _weigh(self, exchange: Exchange) -> None:
-        """Notes whether the agent has been let down by the provider, or has got over it."""
-        session, failure, request = self._session, exchange.failure, exchange.request
-        if request.endpoint is Endpoint.COUNT:
+    def _abandon(self, exchange: Exchange) -> None:
+        task = self._open.get(exchange)
+        if task is None or task.done() or exchange.abandoned:
             return
-        if failure is None or failure.cause is Cause.AGENT:
-            if failure or exchange.answered:
-                session.setback.recover(exchange.started, request.offers_tools)
-            return
-        self._allowance.forgive_call()
-        message = f"{exchange.route.model.use}: {failure} (status {failure.status})"
-        message = self._scrubber.scrub_text(exchange.route.keys.scrub_text(message))
-        fault = Fault(Outcome.PROVIDER_ERROR, message, transient=failure.cause.passes)
-        session.setback.suffer(fault, request.offers_tools)
-        if exchange.gave_up or failure.cause is Cause.REFUSAL or isinstance(failure, Departed):
-            session.stop(fault)
-
-    def _account(self, exchange: Exchange, role: Role, seq: int, number: int) -> None:
-        session, request, model = self._session, exchange.request, exchange.route.model
-        failure = exchange.failure
-        usage, charged = exchange.usage()
-        provider_fault = failure is not None and failure.cause is not Cause.AGENT
-        if role == "judge":
-            session.judge_usage += usage
+        exchange.abandoned = True
+        # With the harness still there and a try under way, it was the deadline that came.
+        if exchange.answered or exchange.waiting or exchange.caller.gone:
+            self._account.weigh(exchange)
+        if exchange.answered:
+            asyncio.get_running_loop().call_later(_USAGE_GRACE, task.cancel)
         else:
-            session.usage += usage
-            if not provider_fault:
-                self._allowance.charge(charged)
-        if charged.cost_usd and session.grant.replay is None:
-            self._meter.spent(charged.cost_usd)
-        error = self._scrubber.scrub_text(str(failure)) if failure else None
-        if failure and failure.cause is Cause.REFUSAL and request.endpoint is not Endpoint.COUNT:
-            self._meter.key_refused(model, f"{error} (status {failure.status})")
-        departure = error if isinstance(failure, Departed) else exchange.departure
-        if departure:
-            session.flags.add("replay_departed")
-        if exchange.searched():
-            session.flags.add("provider_search")
-        call = Call(
-            seq=seq,
-            round=number,
-            role=role,
-            api=request.dialect.api,
-            model=model.use,
-            path=request.path,
-            auxiliary=request.endpoint is not Endpoint.TURN,
-            status=exchange.status,
-            request=request.body,
-            response=exchange.reply(),
-            usage=usage,
-            started_at=exchange.started_at,
-            seconds=round(time.monotonic() - exchange.started, 4),
-            error=error or (None if exchange.answered else "Ended before its reply was whole."),
-            dropped=tuple(dict.fromkeys(exchange.notes.dropped)),
-            retries=tuple(exchange.retries),
-            provider_fault=provider_fault,
-            departure=departure,
-        )
-        self.recorder.add(call, len(request.raw))
+            task.cancel()
 
 
 class _Silent:
@@ -258,9 +161,3 @@ class _Silent:
     async def end_stream(self) -> None: ...
 
     def cut(self) -> None: ...
-
-
-def _counts_tokens(route: Route, request: Request) -> bool:
-    upstream = route.upstream
-    real = isinstance(upstream, ProviderUpstream) and request.endpoint is Endpoint.COUNT
-    return real and upstream.dialect(request) is request.dialect

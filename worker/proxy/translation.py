@@ -48,4 +48,6 @@ async def _converted(events: Events, source: Dialect, target: Dialect, notes: No
 
 
 def _note(warnings: list[ConversionWarning], notes: Notes) -> None:
-    notes.dropped += (f"{warning.field}: {warning.message}" for warning in warnings)
+    notes.dropped += (
+        f"{warning.field}: {warning.message}" for warning in warnings if warning.action != "added"
+    )

@@ -24,6 +24,11 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+_TRANSLATED_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use")
+_STOP_REASONS = {
+    **{same: same for same in ("tool_use", "max_tokens", "stop_sequence", "refusal")},
+    "model_context_window_exceeded": "max_tokens",
+}
 _NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -145,11 +150,48 @@ class Anthropic(HarnessDialect):
             request["temperature"] = 1
         return request
 
+    async def events_to_library(self, events: Events, notes: Notes) -> Events:
+        """The library stops at any event, block or reason that it has not heard of."""
+        usage: Json = {}
+        blocks: dict[int, Json] = {}
+        async for event in events:
+            counts = as_object(event.get("message", event).get("usage"))
+            usage |= {key: count for key, count in counts.items() if isinstance(count, int)}
+            match event:
+                case {"type": "message_start", "message": message}:
+                    yield {**event, "message": {**message, "usage": dict(usage)}}
+                case {"type": "content_block_start", "index": index, "content_block": block}:
+                    if block["type"] in _TRANSLATED_BLOCKS:
+                        blocks[index] = _empty_arguments(index) if "input" in block else {}
+                        yield event
+                    else:
+                        notes.dropped.append(f"reply: a {block['type']} block")
+                case {"type": "content_block_delta", "index": index} if index in blocks:
+                    if event["delta"].get("partial_json"):
+                        blocks[index] = {}
+                    yield event
+                case {"type": "content_block_stop", "index": index} if index in blocks:
+                    for last in filter(None, (blocks.pop(index), event)):
+                        yield last
+                case {"type": "message_delta", "delta": delta}:
+                    reason = _STOP_REASONS.get(delta.get("stop_reason"), "end_turn")
+                    yield {**event, "delta": {"stop_reason": reason}, "usage": usage}
+                case {"type": "message_stop"}:
+                    yield event
+
     async def events_from_library(self, events: Events, notes: Notes) -> Events:
         async for event in events:
             if event["type"] == "message_start":
                 event["message"] = {"stop_reason": None, "stop_sequence": None, **event["message"]}
+            elif event["type"] == "message_delta":
+                event.setdefault("usage", {"output_tokens": 0})  # The SDKs insist on it.
             yield event
+
+
+def _empty_arguments(index: int) -> Json:
+    """For a call that gets no delta: elsewhere, no text at all is not valid as arguments."""
+    delta = {"type": "input_json_delta", "partial_json": "{}"}
+    return {"type": "content_block_delta", "index": index, "delta": delta}
 
 
 def _block_deltas(block: Json) -> tuple[Json, list[Json]]:

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from orchestrator.spec.prices import Tokens
 from worker.proxy.dialects.anthropic import Anthropic
-from worker.proxy.dialects.chat import content_parts
 from worker.proxy.dialects.dialect import Assembly, Dialect, Endpoint, Events, Notes
+from worker.proxy.dialects.plain_chat import content_parts
 from worker.proxy.payload import Json, as_object, as_objects, as_text, parse, present
 from worker.proxy.sse import Frame
 
@@ -23,14 +23,7 @@ _CLAUDE_FIELDS = ("thinking", "output_config", "top_k")
 # Anthropic's dialect must name a cap, and other makers' models refuse one above their own.
 _LARGEST_COMMON_CAP = 8192
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
-_STOP_REASONS = {
-    "tool_use": "tool_use",
-    "max_tokens": "max_tokens",
-    "model_context_window_exceeded": "max_tokens",
-    "stop_sequence": "stop_sequence",
-    "guardrail_intervened": "refusal",
-    "content_filtered": "refusal",
-}
+_REFUSALS = ("guardrail_intervened", "content_filtered")
 
 
 class _Decoder:
@@ -127,7 +120,10 @@ class Bedrock(Dialect):
         notes.dropped += (f"{key}: Bedrock lacks it" for key in sorted(unsent))
         return {key: value for key, value in converse.items() if value}
 
-    async def events_to_library(self, events: Events, notes: Notes) -> Events:
+    def events_to_library(self, events: Events, notes: Notes) -> Events:
+        return Anthropic().events_to_library(self._as_anthropic(events, notes), notes)
+
+    async def _as_anthropic(self, events: Events, notes: Notes) -> Events:
         started: set[int] = set()
         opening: list[Json] = [_message_start(notes.model.name)]
         reason = "end_turn"
@@ -137,7 +133,7 @@ class Bedrock(Dialect):
             for translated in _block_events(event, started):
                 yield translated
             if stop := event.get("messageStop"):
-                reason = _STOP_REASONS.get(stop["stopReason"], "end_turn")
+                reason = "refusal" if stop["stopReason"] in _REFUSALS else stop["stopReason"]
             if "metadata" in event:
                 usage = _anthropic_usage(self.tokens(event["metadata"]) or Tokens(0, 0))
                 yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}

@@ -1,9 +1,7 @@
 """OpenAI Chat Completions, and the servers that imitate it."""
 
-import itertools
-import uuid
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from orchestrator.spec.model import Model
 from orchestrator.spec.prices import Tokens
@@ -16,10 +14,13 @@ from worker.proxy.dialects.dialect import (
     Notes,
     without_tools,
 )
+from worker.proxy.dialects.plain_chat import Chunks, plain_messages
 from worker.proxy.payload import Json, as_object, as_objects, merged, present
 
 # Servers repeat these in every delta, where all other text is sent once, in parts.
 _REPEATED = ("role", "id", "type", "name", "format")
+_SEARCH_KEYS = ("web_search_options", "search_parameters", "plugins", "enable_search")
+_SEARCH_TOOLS = ("web_search", "browser_search", "openrouter:web", "mcp")
 
 
 class _Assembly(Assembly):
@@ -142,7 +143,7 @@ class Chat(HarnessDialect):
     def request_from_library(self, request: Json, notes: Notes) -> Json:
         """Keeps to the plain core of the API, which is all that most servers take."""
         changes: Json = {
-            "messages": _plain_messages(request["messages"]),
+            "messages": plain_messages(request["messages"]),
             "reasoning": None,
             "reasoning_effort": as_object(request.get("reasoning")).get("effort")
             or request.get("reasoning_effort"),
@@ -153,74 +154,28 @@ class Chat(HarnessDialect):
 
     async def events_to_library(self, events: Events, notes: Notes) -> Events:
         chunks = Chunks(notes.model.name)
-        reason, tokens, calls = None, None, 0
+        reason, tokens = None, None
         async for event in events:
             tokens = self.tokens(event) or tokens
             for choice in as_objects(event.get("choices"))[:1]:
                 reason = choice.get("finish_reason") or reason
-                delta = as_object(choice.get("delta"))
-                if thought := delta.get("reasoning_content") or delta.get("reasoning"):
-                    yield chunks.delta(reasoning_content=thought)
-                if text := delta.get("content") or delta.get("refusal"):
-                    yield chunks.delta(content=text)
-                for call in as_objects(delta.get("tool_calls")):
-                    index = _call_index(call, calls)
-                    part = {"index": index, "function": call.get("function")}
-                    if index >= calls:
-                        calls += 1
-                        part |= {"id": call.get("id") or new_call_id(), "type": "function"}
-                    yield chunks.delta(tool_calls=[part])
-        for chunk in chunks.end(reason, called=calls > 0, tokens=tokens):
+                for chunk in _as_chunks(as_object(choice.get("delta")), chunks):
+                    yield chunk
+        for chunk in chunks.end(reason, tokens):
             yield chunk
 
 
-_SEARCH_KEYS = ("web_search_options", "search_parameters", "plugins", "enable_search")
-_SEARCH_TOOLS = ("web_search", "browser_search", "openrouter:web", "mcp")
-
-
-class Chunks:
-    """Writes a chat stream with every field that the translation library insists on."""
-
-    def __init__(self, model: str) -> None:
-        self._head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": 0, "model": model}
-        self._role = {"role": "assistant"}
-
-    def delta(self, finish_reason: str | None = None, **delta: Any) -> Json:
-        delta, self._role = self._role | delta, {}
-        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return {**self._head, "object": "chat.completion.chunk", "choices": [choice]}
-
-    def end(self, reason: str | None, *, called: bool, tokens: Tokens | None) -> Iterator[Json]:
-        if reason not in ("length", "content_filter"):
-            reason = "tool_calls" if called else "stop"
-        yield self.delta(reason)
-        if tokens:
-            usage = {
-                "prompt_tokens": tokens.input,
-                "completion_tokens": tokens.output,
-                "total_tokens": tokens.input + tokens.output,
-                "prompt_tokens_details": {"cached_tokens": tokens.cache_read},
-            }
-            yield {**self.delta(), "choices": [], "usage": usage}
-
-
-def new_call_id() -> str:
-    return f"call_{uuid.uuid4().hex[:24]}"
+def _as_chunks(delta: Json, chunks: Chunks) -> Iterator[Json]:
+    yield from chunks.think(delta.get("reasoning_content") or delta.get("reasoning"))
+    yield from chunks.say(delta.get("content") or delta.get("refusal"))
+    for call in as_objects(delta.get("tool_calls")):
+        function, index = as_object(call.get("function")), _call_index(call, chunks.calls)
+        yield from chunks.call(index, call.get("id"), function)
 
 
 def openai_error(status: int, message: str) -> Json:
     kind = "invalid_request_error" if status < 500 else "server_error"
     return {"error": {"message": message, "type": kind, "param": None, "code": None}}
-
-
-def content_parts(content: Any) -> list[Json]:
-    if isinstance(content, str):
-        return [{"type": "text", "text": content}] if content else []
-    return as_objects(content)
-
-
-def content_text(content: Any) -> str:
-    return "\n\n".join(part["text"] for part in content_parts(content) if "text" in part)
 
 
 def _at_index(items: list[Json], index: int) -> Json:
@@ -236,28 +191,3 @@ def _call_index(call: Json, count: int) -> int:
     if isinstance(index := call.get("index"), int):
         return index
     return count if as_object(call.get("function")).get("name") else max(count - 1, 0)
-
-
-def _plain_messages(messages: list[Json]) -> list[Json]:
-    """One system message, one for each of the assistant's turns, and no image in a tool's."""
-    plain: list[Json] = []
-    for role, run in itertools.groupby(
-        messages, lambda m: m["role"].replace("developer", "system")
-    ):
-        group = list(run)
-        parts = [part for message in group for part in content_parts(message.get("content"))]
-        if role == "system":
-            plain.append({"role": "user" if plain else "system", "content": content_text(parts)})
-        elif role == "assistant":
-            calls = [call for message in group for call in message.get("tool_calls") or ()]
-            thought = "".join(message.get("reasoning_content") or "" for message in group)
-            extras = present({"tool_calls": calls or None, "reasoning_content": thought or None})
-            plain.append({"role": role, "content": content_text(parts), **extras})
-        elif role == "tool":
-            plain += ({**each, "content": content_text(each.get("content"))} for each in group)
-            if media := [part for part in parts if "text" not in part]:
-                plain.append({"role": "user", "content": media})
-        else:
-            only_text = all("text" in part for part in parts)
-            plain.append({"role": role, "content": content_text(parts) if only_text else parts})
-    return plain

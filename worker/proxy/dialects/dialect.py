@@ -24,6 +24,10 @@ class Endpoint(Enum):
     COUNT = auto()
     MODELS = auto()
 
+    @property
+    def billed(self) -> bool:
+        return self in (Endpoint.TURN, Endpoint.COMPACT)
+
 
 class Decoder(Protocol):
     def feed(self, chunk: bytes) -> list[sse.Frame]: ...

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from orchestrator.spec.prices import Tokens
-from worker.proxy.dialects import custom_tools
+from worker.proxy.dialects import custom_tools, responses_stream
 from worker.proxy.dialects.chat import openai_error
 from worker.proxy.dialects.dialect import (
     Assembly,
@@ -18,7 +18,6 @@ from worker.proxy.payload import Json, as_object, as_objects, merged
 
 _ENDS = ("response.completed", "response.incomplete")
 _WEB_TOOLS = ("web_search", "mcp", "x_search")
-_TRANSLATED_ITEMS = ("message", "reasoning", "function_call", "function_call_output")
 
 
 class _Assembly(Assembly):
@@ -69,8 +68,7 @@ class Responses(HarnessDialect):
         )
 
     def events(self, reply: Json) -> Iterator[Json]:
-        for number, (kind, fields) in enumerate(_reply_events(reply)):
-            yield {"type": f"response.{kind}", "sequence_number": number, **fields}
+        return responses_stream.events(reply)
 
     def error(self, event: Json) -> Json | None:
         if event.get("type") == "error":
@@ -105,7 +103,7 @@ class Responses(HarnessDialect):
             items = [{"role": "system", "content": instructions}, *items]
         kept = []
         for item in map(custom_tools.item_as_function, items):
-            if (kind := item.get("type", "message")) in _TRANSLATED_ITEMS:
+            if (kind := item.get("type", "message")) in responses_stream.TRANSLATED_ITEMS:
                 kept.append(item)
             elif kind != "additional_tools":
                 notes.dropped.append(f"input: a {kind} item")
@@ -114,6 +112,12 @@ class Responses(HarnessDialect):
 
     def events_from_library(self, events: Events, notes: Notes) -> Events:
         return custom_tools.restored(events, notes.request)
+
+    async def events_to_library(self, events: Events, notes: Notes) -> Events:
+        stream = responses_stream.Tidier(notes)
+        async for event in events:
+            for tidy in stream.tidy(event, self.tokens(as_object(event.get("response")))):
+                yield tidy
 
     def request_from_library(self, request: Json, notes: Notes) -> Json:
         items = as_objects(request["input"])
@@ -131,31 +135,3 @@ class Responses(HarnessDialect):
 
 def _output_types(reply: Json) -> list[str]:
     return [str(item.get("type")) for item in as_objects(reply.get("output"))]
-
-
-def _reply_events(reply: Json) -> Iterator[tuple[str, Json]]:
-    yield "created", {"response": {**reply, "status": "in_progress", "output": [], "usage": None}}
-    for index, item in enumerate(reply["output"]):
-        filled = {"content": [], "summary": [], "arguments": "", "input": ""}
-        empty = {key: value for key, value in filled.items() if key in item}
-        yield "output_item.added", {"output_index": index, "item": item | empty}
-        for kind, fields in _item_events(item):
-            yield kind, {"output_index": index, "item_id": item.get("id", ""), **fields}
-        yield "output_item.done", {"output_index": index, "item": item}
-    yield "incomplete" if reply.get("status") == "incomplete" else "completed", {"response": reply}
-
-
-def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
-    for kind, key in (("function_call", "arguments"), ("custom_tool_call", "input")):
-        if item["type"] == kind:
-            yield f"{kind}_{key}.delta", {"delta": item[key]}
-            yield f"{kind}_{key}.done", {key: item[key]}
-    for key, wrapper in (("content", "content_part"), ("summary", "reasoning_summary_part")):
-        for number, part in enumerate(as_objects(item.get(key))):
-            place = {f"{key}_index": number}
-            text_key = "refusal" if part["type"] == "refusal" else "text"
-            kind = "reasoning_summary_text" if key == "summary" else part["type"]
-            yield f"{wrapper}.added", {**place, "part": {**part, text_key: ""}}
-            yield f"{kind}.delta", {**place, "delta": part[text_key]}
-            yield f"{kind}.done", {**place, text_key: part[text_key]}
-            yield f"{wrapper}.done", {**place, "part": part}

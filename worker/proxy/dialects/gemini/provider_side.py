@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.spec.prices import Tokens
-from worker.proxy.dialects.chat import Chunks, content_parts, new_call_id
 from worker.proxy.dialects.dialect import Events, Notes
 from worker.proxy.dialects.gemini.harness_side import SETTINGS, TOOL_CHOICES
+from worker.proxy.dialects.plain_chat import Chunks, content_parts, new_call_id
 from worker.proxy.payload import Json, as_arguments, as_object, as_objects, as_text, present
 
 # Gemini wants each call's thought signature back. This one stands for a call that had none.
@@ -50,7 +50,7 @@ def request_from_chat(chat: Json, notes: Notes) -> Json:
 
 async def events_as_chat(events: Events, notes: Notes) -> Events:
     chunks = Chunks(notes.model.name)
-    reason, used, calls = None, None, 0
+    reason, used = None, None
     async for event in events:
         used = tokens(event) or used
         if as_object(event.get("promptFeedback")).get("blockReason"):
@@ -58,26 +58,23 @@ async def events_as_chat(events: Events, notes: Notes) -> Events:
         for candidate in as_objects(event.get("candidates"))[:1]:
             reason = _FINISH_REASONS.get(candidate.get("finishReason", ""), reason)
             for part in as_objects(as_object(candidate.get("content")).get("parts")):
-                if "functionCall" in part:
-                    yield chunks.delta(tool_calls=[{"index": calls, **_tool_call(part, notes)}])
-                    calls += 1
-                elif "text" not in part:
-                    notes.dropped.append(f"reply: a part with {', '.join(part)}")
-                elif part.get("thought"):
-                    yield chunks.delta(reasoning_content=part["text"])
-                elif part["text"]:
-                    yield chunks.delta(content=part["text"])
-    for chunk in chunks.end(reason, called=calls > 0, tokens=used):
+                for chunk in _as_chunks(part, chunks, notes):
+                    yield chunk
+    for chunk in chunks.end(reason, used):
         yield chunk
 
 
-def _tool_call(part: Json, notes: Notes) -> Json:
-    call = part["functionCall"]
-    call_id = call.get("id") or new_call_id()
-    if signature := part.get("thoughtSignature"):
-        notes.signatures[call_id] = signature
-    function = {"name": call["name"], "arguments": as_text(call.get("args") or {})}
-    return {"id": call_id, "type": "function", "function": function}
+def _as_chunks(part: Json, chunks: Chunks, notes: Notes) -> Iterator[Json]:
+    if call := part.get("functionCall"):
+        call_id = call.get("id") or new_call_id()
+        if signature := part.get("thoughtSignature"):
+            notes.signatures[call_id] = signature
+        function = {"name": call["name"], "arguments": as_text(call.get("args") or {})}
+        yield from chunks.call(chunks.calls, call_id, function)
+    elif "text" in part:
+        yield from (chunks.think if part.get("thought") else chunks.say)(part["text"])
+    else:
+        notes.dropped.append(f"reply: a part with {', '.join(part)}")
 
 
 def _contents(messages: list[Json], notes: Notes) -> list[Json]:

@@ -1,0 +1,276 @@
+"""Whose doing a failed call is, and how long the proxy waits."""
+
+import asyncio
+import json
+import time
+from email.utils import formatdate
+
+import aiohttp
+import pytest
+
+from orchestrator.spec.model import Model
+from orchestrator.spec.outcome import Outcome
+from tests.worker.proxy import wire
+from tests.worker.proxy.rig import HELLO, KEY, TOOLS, answers, fails, streams, until
+from worker.proxy import patience
+from worker.proxy.failures import Cause, Failure, from_status
+from worker.proxy.patience import Patience, StallClock
+
+STREAMED = {**HELLO, "stream": True, "tools": TOOLS}
+FRAMES = wire.Chat().stream()
+AS_ANTHROPIC = ({**HELLO, "max_tokens": 9}, "/v1/messages")
+
+
+async def test_passing_faults_are_waited_out_unseen_and_off_the_clock(start, provider, meter):
+    overloaded = wire.sse({"error": {"message": "Overloaded", "code": 503}})
+    provider.script += [
+        fails(429, headers={"retry-after-ms": "50"}),
+        fails(503),
+        streams(cut=True),
+        streams(b": working\n\n", overloaded),
+    ]
+    attempt = await start()
+
+    status, body = await attempt.post(STREAMED)
+
+    assert (status, b"Overloaded" in body, body.endswith(b"[DONE]\n\n")) == (200, False, True)
+    assert attempt.session.stalled_seconds >= 0.05
+    assert attempt.session.fault is None
+    assert meter.rate_limits == ["fake/served"]
+    (call,) = await attempt.calls()
+    assert [retry[:3] for retry in call.retries] == ["429", "503", "502", "503"]
+    assert attempt.session.usage.input_tokens == 100
+
+
+@pytest.mark.parametrize("fault", [fails(500), fails(429, headers={"retry-after": "3600"})])
+async def test_a_wait_past_its_cap_stops_the_attempt_for_another_try(start, provider, fault):
+    provider.script.append(fault)
+    attempt = await start(patience=Patience(outage=0))
+
+    status, _ = await attempt.post()
+
+    stopped = attempt.session.stopped.result()
+    assert status in (500, 429)
+    assert (stopped.outcome, stopped.transient) == (Outcome.PROVIDER_ERROR, True)
+
+
+@pytest.mark.parametrize("broken", [True, False], ids=["connection", "early end"])
+@pytest.mark.parametrize(
+    "asked", [(STREAMED,), ({**AS_ANTHROPIC[0], "stream": True}, "/v1/messages")]
+)
+async def test_cut_stream_is_cut_for_the_harness_and_its_usage_unknown(
+    start, provider, meter, broken, asked
+):
+    provider.script.append(streams(*FRAMES[:3], cut=broken))
+    attempt = await start()
+
+    with pytest.raises(aiohttp.ClientPayloadError):
+        await attempt.post(*asked)
+
+    session = attempt.session
+    assert (session.fault.outcome, session.fault.transient) == (Outcome.PROVIDER_ERROR, True)
+    (call,) = await attempt.calls()
+    assert call.provider_fault
+    assert "Let me " in json.dumps(call.response)
+    assert (session.usage.input_tokens, session.usage.cost_usd) == (None, None)
+    assert meter.spending[0] > 0
+
+
+async def test_error_inside_a_stream_is_passed_on_and_is_the_providers(start, provider):
+    error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+    begun, failed = wire.Anthropic().stream()[0], wire.sse(error, named=True)
+    provider.script.append(streams(begun, heard := asyncio.Event(), failed))
+    attempt = await start("anthropic")
+
+    async with attempt.request(STREAMED, "/v1/messages") as response:
+        await response.content.readexactly(len(begun))
+        heard.set()
+        assert await response.read() == failed
+
+    assert "Overloaded" in str(attempt.session.fault)
+
+
+async def test_bedrock_throttling_inside_a_stream_is_waited_out(start, provider, meter):
+    throttled = wire.aws_frame("exception", "throttlingException", {"message": "Slow down."})
+    provider.script.append(streams(throttled))
+    attempt = await start("bedrock")
+
+    status, body = await attempt.post(STREAMED)
+
+    assert (status, b"look." in body, len(meter.rate_limits)) == (200, True, 1)
+
+
+async def test_only_the_agents_own_loop_recovers_from_a_fault(start, provider):
+    provider.script.append(streams(*FRAMES[:3], cut=True))
+    attempt = await start()
+    with pytest.raises(aiohttp.ClientPayloadError):
+        await attempt.post(STREAMED)
+
+    await attempt.post(HELLO)
+    assert attempt.session.fault is not None
+
+    await attempt.post(STREAMED)
+    assert attempt.session.fault is None
+
+
+async def test_harness_that_gives_up_during_a_wait_was_stopped_by_the_provider(
+    start, provider, meter
+):
+    provider.script.append(fails(429, headers={"retry-after": "200"}))
+    attempt = await start()
+    call = asyncio.create_task(attempt.post())
+    await until(lambda: meter.rate_limits)
+
+    call.cancel()
+
+    await until(lambda: attempt.session.fault)
+    assert attempt.session.fault.transient
+
+
+async def test_deadline_during_a_healthy_second_try_is_no_fault(start, provider):
+    provider.script += [fails(500), streams(asyncio.Event())]
+    attempt = await start()
+    call = asyncio.create_task(attempt.post(STREAMED))
+    await until(lambda: len(provider.received) == 2)
+
+    attempt.session.revoke()
+
+    with pytest.raises(aiohttp.ClientError):
+        await call
+    (record,) = await attempt.calls()
+    assert (attempt.session.fault, record.status, record.usage.cost_usd) == (None, 499, None)
+
+
+async def test_usage_is_still_read_when_the_harness_hangs_up_just_before_it(start, provider):
+    gone = asyncio.Event()
+    provider.script.append(streams(*FRAMES[:-2], gone, *FRAMES[-2:]))
+    attempt = await start()
+    async with attempt.request(STREAMED) as response:
+        await response.content.readuntil(b'"finish_reason": "tool_calls"')
+        response.close()
+
+    attempt.session.revoke()
+    gone.set()
+
+    (call,) = await attempt.calls()
+    assert (call.status, call.usage.output_tokens) == (200, 20)
+
+
+async def test_refused_key_stops_the_model_and_is_never_quoted(start, provider, meter):
+    provider.script.append(fails(401, f"Incorrect API key provided: {KEY}"))
+    attempt = await start()
+
+    status, body = await attempt.post()
+
+    stopped = attempt.session.stopped.result()
+    assert (status, stopped.outcome, stopped.transient) == (401, Outcome.PROVIDER_ERROR, False)
+    assert len(provider.received) == len(meter.refusals) == 1
+    assert KEY not in f"{body} {stopped} {meter.refusals} {await attempt.calls()}"
+
+
+@pytest.mark.parametrize("asked", [(HELLO,), AS_ANTHROPIC], ids=["as is", "translated"])
+async def test_overlong_context_is_the_agents(start, provider, asked):
+    provider.script.append(fails(400, "Too long.", code="context_length_exceeded"))
+    attempt = await start()
+
+    status, body = await attempt.post(*asked)
+
+    assert (status, json.loads(body)["error"]["message"]) == (400, "Too long.")
+    assert (attempt.session.fault, attempt.session.stopped.done()) == (None, False)
+    assert len(provider.received) == 1
+
+
+async def test_request_that_our_translation_or_settings_spoilt_is_not_the_agents(start, provider):
+    provider.script += [fails(400, "Unsupported value: temperature"), fails(400, "Unknown field")]
+    tuned = await start(model=Model(use="fake/served", label="x", params={"temperature": 0}))
+    translated = await start()
+
+    await tuned.post()
+    await translated.post(*AS_ANTHROPIC)
+
+    for session in (tuned.session, translated.session):
+        assert (session.fault.outcome, session.fault.transient) == (Outcome.PROVIDER_ERROR, False)
+
+
+async def test_missing_model_stops_it_but_an_agent_cannot_feign_that(start, provider, meter):
+    attempt = await start()
+    await attempt.post()
+    provider.script += [fails(404, "No such file."), fails(404, "No such model.")]
+
+    await attempt.post()
+    assert (attempt.session.fault, meter.refusals) == (None, [])
+
+    await (await start()).post()
+    assert meter.refusals == ["fake/served: No such model. (status 404)"]
+
+
+async def test_error_that_comes_with_status_200_is_still_an_error(start, provider):
+    provider.script += [
+        answers(200, {"error": {"code": 502, "message": "Down"}}),
+        answers(200, "?"),
+    ]
+    attempt = await start()
+
+    status, body = await attempt.post()
+
+    assert (status, json.loads(body)) == (200, wire.Chat().whole())
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "cause"),
+    [
+        (429, {"code": "insufficient_quota"}, Cause.REFUSAL),
+        (400, {"message": "Your credit balance is too low to access the API."}, Cause.REFUSAL),
+        (400, {"details": [{"reason": "API_KEY_INVALID"}]}, Cause.REFUSAL),
+        (400, {"message": "Unknown field: your credit balance is too low"}, Cause.AGENT),
+        (400, {"message": "prompt is too long: 300000 tokens"}, Cause.AGENT),
+        (500, {"message": "the request exceeds the available context size"}, Cause.AGENT),
+        (403, {"message": "Your input was flagged by moderation"}, Cause.AGENT),
+        (429, {"message": "Too many tokens, please wait before trying again."}, Cause.RATE_LIMIT),
+        (529, {"type": "overloaded_error"}, Cause.OUTAGE),
+        (302, {}, Cause.REFUSAL),
+    ],
+)
+def test_cause_is_read_from_the_providers_words(status, error, cause):
+    assert from_status(status, {}, json.dumps({"error": error}).encode()).cause is cause
+
+
+def test_time_to_come_back_is_read_in_every_form():
+    def told(headers, body=b"<html>"):
+        return from_status(429, headers, body).retry_after
+
+    assert told({"retry-after": "7"}) == 7
+    assert told({"retry-after": "7", "retry-after-ms": "1500"}) == 1.5
+    assert 3000 < told({"retry-after": formatdate(time.time() + 3600, usegmt=True)}) <= 3600
+    assert told({}, b'[{"error": {"details": [{"retryDelay": "12s"}]}}]') == 12
+    assert told({"retry-after": "nan"}) is None
+
+
+def test_waiting_is_bounded_for_a_call_and_for_an_attempt():
+    outage, limited = Failure(Cause.OUTAGE, 500, ""), Failure(Cause.RATE_LIMIT, 429, "")
+
+    assert Patience().pause(outage, 5000, waited=0, stalled=0) <= 15
+    assert Patience().pause(outage, 1, waited=60, stalled=60) is None
+    assert Patience().pause(limited, 1, waited=60, stalled=60) is not None
+    assert Patience().pause(limited, 1, waited=0, stalled=900) is None
+
+
+def test_clock_stops_only_while_every_open_call_waits(monkeypatch):
+    class Time:
+        now = 0
+
+        def monotonic(self):
+            return self.now
+
+    monkeypatch.setattr(patience, "time", fake := Time())
+    clock = StallClock()
+    with clock.call():
+        fake.now = 3
+        with clock.waiting(tried_at=0):
+            fake.now = 5
+            with clock.call():
+                fake.now = 15
+            fake.now = 16
+        fake.now = 100
+
+    assert clock.seconds == 6
