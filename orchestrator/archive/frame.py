@@ -1,14 +1,21 @@
 """A sweep's results as a polars frame, read from the index with no Python for each trial."""
 
+import io
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from orchestrator.archive.index import Index, Row
-from orchestrator.archive.sweeps import Archive
+from orchestrator.archive import layout
+from orchestrator.archive.index import Index, Row, Snapshot
+from orchestrator.archive.store import Store, in_parallel
 from orchestrator.spec.plan import Plan
 from orchestrator.spec.result import Result, Seconds
 
+if TYPE_CHECKING:
+    from orchestrator.archive.sweeps import Archive
+
+_IDENTITY = ["taskset", "task", "harness", "model", "repeat"]
 _FIGURES = pl.Map(pl.String, pl.Float64)
 _COUNTS = ("calls", "input_tokens", "cached_input_tokens", "output_tokens")
 _PROVENANCE = (
@@ -34,25 +41,31 @@ _RESULT = pl.Schema(
 )
 
 
-def sweep_frame(archive: Archive, plan: Plan, *, indexed_only: bool = False) -> pl.DataFrame:
+def sweep_frame(archive: "Archive", plan: Plan, *, indexed_only: bool = False) -> pl.DataFrame:
     """`frame_of` every trial, in the plan's order.
 
     `indexed_only` never reads a trial's own files, and so lags a running sweep by some seconds.
     """
+    seal = archive.sealed_as(plan.name)
+    if seal and (saved := _saved(archive.store, plan, seal)) is not None:
+        return saved
     snapshot = Index(archive.store, plan.name).read()
     frame = _parse(snapshot.lines)
     if not snapshot.sealed:
         if not indexed_only:
             scored = frame.filter(pl.col("reward").is_not_null())["trial"]
             frame = pl.concat([frame, _of(archive.unindexed(plan, set(scored)))])
-        ranked = frame.sort(pl.col("reward").is_not_null(), "attempts")
+        ranked = frame.sort(pl.col("reward").is_not_null(), "attempts", maintain_order=True)
         frame = ranked.unique("trial", keep="last")
-    trials = _trials(plan)
-    identity = ["taskset", "task", "harness", "model", "repeat"]
-    unstarted = trials.join(frame, identity, how="anti", nulls_equal=True)["number"]
-    frame = pl.concat([frame, _pending(plan, unstarted)])
-    ordered = frame.join(trials, identity, nulls_equal=True, maintain_order="right")
-    return _flat(ordered.drop("number"))
+    return _whole(plan, frame)
+
+
+def save_frame(store: Store, plan: Plan, sealed: Snapshot) -> None:
+    """As Parquet, which reads over ten times as fast. It is good for as long as the seal is."""
+    stale = list(store.keys(layout.frames(plan.name)))
+    _whole(plan, _parse(sealed.lines)).write_parquet(parquet := io.BytesIO())
+    store.write(_saved_key(plan, sealed.segments[0]), parquet.getvalue())
+    in_parallel(store, store.delete, stale)
 
 
 def frame_of(results: Iterable[Result]) -> pl.DataFrame:
@@ -73,8 +86,28 @@ def _of(results: Iterable[Result]) -> pl.DataFrame:
     return _parse(b"\n".join(Row.of(result).json for result in results))
 
 
-def _pending(plan: Plan, numbers: pl.Series) -> pl.DataFrame:
-    return _of(Result.of(plan.name, plan.trial(number)) for number in numbers)
+def _saved_key(plan: Plan, seal: str) -> str:
+    return f"{layout.frames(plan.name)}{seal.rpartition('/')[2].partition('.')[0]}.parquet"
+
+
+def _saved(store: Store, plan: Plan, seal: str) -> pl.DataFrame | None:
+    """None too if it is damaged, or another release gave it other columns."""
+    try:
+        frame = pl.read_parquet(store.read(_saved_key(plan, seal)))
+    except (FileNotFoundError, pl.exceptions.PolarsError):
+        return None
+    return frame if frame.height == plan.size and frame.schema == frame_of(()).schema else None
+
+
+def _whole(plan: Plan, started: pl.DataFrame) -> pl.DataFrame:
+    trials = _trials(plan)
+    unstarted = trials.join(started, _IDENTITY, how="anti", nulls_equal=True)
+    ids = pl.Series("trial", (plan.trial(number).id for number in unstarted["number"]), pl.String)
+    blank = _of([Result.of(plan.name, plan.trial(0))]).drop(*_IDENTITY, "mock", "trial")
+    pending = unstarted.with_columns(ids).join(blank, how="cross").select(started.columns)
+    facts = trials.drop("number", "mock")
+    whole = pl.concat([started, pending])
+    return _flat(whole.join(facts, _IDENTITY, nulls_equal=True, maintain_order="right"))
 
 
 def _trials(plan: Plan) -> pl.DataFrame:
@@ -85,8 +118,11 @@ def _trials(plan: Plan) -> pl.DataFrame:
         orient="row",
     )
     cells = pl.DataFrame(
-        [(cell.harness.label, cell.model_label) for cell in plan.cells],
-        dict.fromkeys(("harness", "model"), pl.String),
+        [
+            (cell.harness.label, cell.model_label, bool(cell.model and cell.model.is_mock))
+            for cell in plan.cells
+        ],
+        {"harness": pl.String, "model": pl.String, "mock": pl.Boolean},
         orient="row",
     )
     trials = pl.select(repeat=pl.int_range(1, plan.repeats + 1))

@@ -1,5 +1,6 @@
 """A cache of a sweep's results, as immutable segments. Deleting it loses nothing."""
 
+import re
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from orchestrator.spec.result import Result
 _SEALED = "sealed"
 _LARGEST_SEGMENT = 4 * 2**30
 _RELISTINGS = 5
+_MERGED_AT_ONCE = 16
 
 
 class Row(NamedTuple):
@@ -66,11 +68,8 @@ class Index:
     def __init__(self, store: Store, sweep: str) -> None:
         self._store, self._prefix = store, layout.index(sweep)
 
-    def append(self, rows: Iterable[Row], *, sealed: bool = False) -> None:
-        name = f"{_SEALED if sealed else 'part'}-{uuid.uuid4().hex}.jsonl.zst"
-        lines = b"".join(row.json + b"\n" for row in rows)
-        compressor = zstandard.ZstdCompressor(write_checksum=True)
-        self._store.write(self._prefix + name, compressor.compress(lines))
+    def append(self, rows: Iterable[Row]) -> None:
+        self._write("part", _joined(rows))
 
     def segments(self) -> list[str]:
         return list(self._store.keys(self._prefix))
@@ -85,9 +84,26 @@ class Index:
         sealed = is_sealed(segments) and None not in contents
         return Snapshot(segments, b"".join(filter(None, contents)), sealed)
 
-    def replace(self, old: Snapshot, rows: Iterable[Row], *, sealed: bool = False) -> None:
-        self.append(rows, sealed=sealed)
+    def compact(self) -> None:
+        """A segment waits until the smaller ones match it, so a row is copied O(log n) times."""
+        small = sorted(self.segments(), key=_size)
+        while small and _size(small[-1]) > sum(map(_size, small[:-1])):
+            small.pop()
+        if len(small) >= _MERGED_AT_ONCE:
+            contents = in_parallel(self._store, self._lines, small)
+            self._write("part", b"".join(filter(None, contents)))
+            in_parallel(self._store, self._store.delete, small)
+
+    def seal(self, old: Snapshot, rows: Iterable[Row]) -> Snapshot:
+        lines = _joined(rows)
+        segment = self._write(_SEALED, lines)
         in_parallel(self._store, self._store.delete, old.segments)
+        return Snapshot([segment], lines, sealed=True)
+
+    def _write(self, kind: str, lines: bytes) -> str:
+        segment = f"{self._prefix}{kind}-{uuid.uuid4().hex}-{len(lines)}.jsonl.zst"
+        self._store.write(segment, zstandard.ZstdCompressor(write_checksum=True).compress(lines))
+        return segment
 
     def _lines(self, segment: str) -> bytes | None:
         try:
@@ -96,3 +112,12 @@ class Index:
             return zstandard.decompress(data) if fits else None
         except (FileNotFoundError, zstandard.ZstdError):
             return None
+
+
+def _joined(rows: Iterable[Row]) -> bytes:
+    return b"".join(row.json + b"\n" for row in rows)
+
+
+def _size(segment: str) -> int:
+    size = re.search(r"-(\d+)\.jsonl", segment)
+    return int(size[1]) if size else 0

@@ -35,6 +35,10 @@ def index(name: str) -> str:
     return f"{sweep(name)}index/"
 
 
+def frames(name: str) -> str:
+    return f"{sweep(name)}frames/"
+
+
 def trials(name: str) -> str:
     return f"{sweep(name)}trials/"
 

@@ -10,6 +10,7 @@ import boto3
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.handlers import add_expect_header
 from botocore.response import StreamingBody
 
 from orchestrator.archive.store import (
@@ -45,6 +46,8 @@ class S3Store:
             self._client = boto3.Session().client("s3", config=_CONFIG)
         except (BotoCoreError, ValueError) as error:
             raise self._unavailable(error) from error
+        # Asking leave to send each body (Expect: 100-continue) would double a put's round trips.
+        self._client.meta.events.unregister("before-call.s3", add_expect_header)
 
     def read(self, key: str) -> bytes:
         with self._request(key):

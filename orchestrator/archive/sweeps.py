@@ -15,7 +15,8 @@ from orchestrator.spec.plan import Plan, Trial
 from orchestrator.spec.result import Attempt, Result
 
 _Record = TypeVar("_Record", bound=Frozen)
-_MERGE_FROM_SEGMENTS = 16
+# Below this, parsing the index takes a reader less time than polars takes to import.
+_PARQUET_FROM_BYTES = 10_000_000
 
 
 class SweepState(Frozen):
@@ -133,16 +134,17 @@ class Archive:
 
     def compact(self, sweep: str) -> None:
         """Merges the index's segments if there are many. Safe beside readers and writers."""
-        index = Index(self.store, sweep)
-        if len(index.segments()) >= _MERGE_FROM_SEGMENTS:
-            snapshot = index.read()
-            index.replace(snapshot, snapshot.rows().values())
+        Index(self.store, sweep).compact()
 
     def seal(self, plan: Plan) -> None:
         """For when no trial is running: completes the index, so that readers need nothing else."""
         index = Index(self.store, plan.name)
         snapshot = index.read()
-        index.replace(snapshot, self._completed(plan, snapshot).values(), sealed=True)
+        sealed = index.seal(snapshot, self._completed(plan, snapshot).values())
+        if len(sealed.lines) >= _PARQUET_FROM_BYTES:
+            from orchestrator.archive.frame import save_frame
+
+            save_frame(self.store, plan, sealed)
 
     def sealed_as(self, sweep: str) -> str | None:
         """A token that stays the same for as long as a sealed sweep does. None if not sealed."""

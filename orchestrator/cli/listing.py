@@ -67,9 +67,9 @@ def _summary(archive: Archive, plan: Plan) -> _Summary:
     unscored = Counter(row.outcome for row in rows if not row.scored)
     unscored += Counter(pending=plan.size - len(rows))
     costs = [row.spent_usd for row in rows]
-    state: str = archive.state(plan.name).status
-    if not unscored or (state == "active" and archive.sealed_as(plan.name)):
-        state = "finished"
+    state = archive.state(plan.name).status.replace("active", "unfinished")
+    if not unscored or (state == "unfinished" and archive.sealed_as(plan.name)):
+        state = "done"
     return _Summary(
         name=plan.name,
         created_at=plan.created_at,

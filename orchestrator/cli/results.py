@@ -1,5 +1,6 @@
 """`sweepyard results`."""
 
+import gc
 import sys
 from collections import Counter
 from pathlib import Path
@@ -35,6 +36,7 @@ def results(sweep: str, as_json: bool, as_csv: bool, parquet: Path | None, **pic
     """
     if as_json + as_csv + bool(parquet) > 1:
         raise click.UsageError("Give only one of --json, --csv and --parquet.")
+    gc.disable()  # All that is made lives to the end, and looking for garbage doubles the time.
     archive = Archive.at(load_settings().archive)
     plan, selection = archive.plan(sweep), Selection(**picked)
     selection.check([plan])

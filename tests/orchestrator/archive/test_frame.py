@@ -1,4 +1,5 @@
 from benchmarks.synthetic_archive import START, synthetic_plan, synthetic_sweep
+from orchestrator.archive import layout
 from orchestrator.archive.frame import frame_of, sweep_frame
 from orchestrator.spec.harness import Harness
 from orchestrator.spec.plan import Cell
@@ -33,3 +34,19 @@ def test_pending_trials_and_harnesses_with_no_model_have_rows(archive):
     assert frame.row(3, named=True)["rewards"] == done.rewards
     assert frame["started_at"][3] >= START
     assert sweep_frame(archive, plan, indexed_only=True)["reward"].null_count() == plan.size
+
+
+def test_a_large_sealed_sweep_is_read_from_parquet_until_it_changes(archive):
+    plan, store = synthetic_sweep(archive, tasks=2500, detailed=0), archive.store
+    (saved,) = store.keys(layout.frames(plan.name))
+    (segment,) = store.keys(layout.index(plan.name))
+    contents = {key: store.read(key) for key in (saved, segment)}
+    frames = []
+    for spoilt in contents:
+        store.write(spoilt, b"garbage")
+        frames.append(sweep_frame(archive, plan))
+        store.write(spoilt, contents[spoilt])
+    assert frames[0].equals(frames[1])
+    unscored = frames[0]["reward"].is_null().arg_max()
+    archive.add_to_index(plan.name, [finish(archive, plan, unscored)])
+    assert sweep_frame(archive, plan)["reward"][unscored] == 1

@@ -110,6 +110,17 @@ def test_readers_see_every_result_while_others_append_and_compact(store):
     assert len(list(store.keys(layout.index(plan.name)))) < 20
 
 
+def test_compacting_leaves_a_large_segment_alone(archive):
+    result = finish(archive, PLAN)
+    archive.add_to_index("demo", [result] * 100)
+    (large,) = archive.store.keys(layout.index("demo"))
+    for _ in range(20):
+        archive.add_to_index("demo", [result])
+    archive.compact("demo")
+    segments = list(archive.store.keys(layout.index("demo")))
+    assert (len(segments), large in segments) == (2, True)
+
+
 class IndexIsOnlyACache(RuleBasedStateMachine):
     """Whatever befalls the index, readers get what the trials' own files say."""
 
