@@ -151,7 +151,7 @@ def _chance_of_all(marked: Floats, total: Floats, k: int) -> Floats:
     log_factorial: Floats = gammaln(np.arange(total.max() + 1) + 1)
 
     def log_arrangements(n: Floats) -> Floats:
-        return log_factorial[n.astype(int)] - log_factorial[(n - k).clip(0).astype(int)]
+        return log_factorial.take(n.astype(int)) - log_factorial.take((n - k).clip(0).astype(int))
 
     chance: Floats = np.exp(log_arrangements(marked) - log_arrangements(total))
     return np.where(marked >= k, chance, 0.0)

@@ -100,7 +100,8 @@ def check_regression(
     ] + ["task"]
     both = pl.concat([base.trials.with_columns(new=False), new.trials.with_columns(new=True)])
     both = with_score(both, metric)
-    if not 0 <= margin < (span := scale_of(both).span):
+    span = scale_of(both).span
+    if not 0 <= margin < span:
         raise BadInput(f"The margin must be from 0 to below {span:g}. For 3 points, write 0.03.")
     planned = _paired(both, keys)
     if planned.is_empty():

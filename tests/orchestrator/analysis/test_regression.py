@@ -1,0 +1,75 @@
+import polars as pl
+import pytest
+
+from orchestrator.analysis.regression import Side, check_regression
+from orchestrator.errors import BadInput
+from orchestrator.spec.result import Provenance
+from tests.orchestrator.analysis.sweeps import arm
+
+MIXED = [1, 1, 1, 0] * 25
+
+
+def check(base, new, **options):
+    return check_regression(Side("base", base), Side("new", new), **options)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "verdict"),
+    [
+        (MIXED, MIXED, "no_worse"),
+        ([0] * 8, [1] * 8, "no_worse"),
+        ([1] * 8, [0] * 8, "worse"),
+        (MIXED, [0] * 40 + MIXED[40:], "worse"),
+        (MIXED, [0] * 6 + MIXED[6:], "undecided"),
+        ([1] * 3, [1] * 3, "undecided"),
+        ([1], [0], "undecided"),
+        ([1, None], [None, 1], "undecided"),
+    ],
+)
+def test_the_verdict_needs_the_whole_interval_on_one_side_of_the_margin(base, new, verdict):
+    assert check(arm(base), arm(new)).verdict == verdict
+
+
+def test_a_wider_margin_forgives_a_fall():
+    assert check(arm(MIXED), arm([0] * 6 + MIXED[6:]), margin=0.15).verdict == "no_worse"
+
+
+@pytest.mark.parametrize("margin", [-0.1, 5, float("nan")])
+def test_a_margin_that_makes_no_sense_is_refused(margin):
+    with pytest.raises(BadInput, match="margin"):
+        check(arm(MIXED), arm(MIXED), margin=margin)
+
+
+def test_a_side_cannot_pass_by_failing_to_run():
+    answer = check(arm([1] * 200), arm([1] * 150 + [None] * 50))
+    assert (answer.verdict, answer.difference) == ("undecided", 0)
+    assert answer.new.unscored_by_cause == {"provider_error": 50}
+
+
+def test_only_the_cells_that_both_sweeps_have_are_compared():
+    base = pl.concat([arm(MIXED, model="x"), arm([1] * 100, model="strong")])
+    answer = check(base, arm(MIXED, model="x"))
+    assert (answer.verdict, answer.difference) == ("no_worse", 0)
+    assert answer.warnings == [
+        "100 trials have no counterpart on the other side, and are left out."
+    ]
+
+
+def test_two_arms_of_one_sweep_are_matched_by_model():
+    cells = {("a", "x"): 1, ("a", "y"): 0.5, ("b", "x"): 0.75, ("b", "z"): 0}
+    sweep = pl.concat(arm([reward] * 4, *cell) for cell, reward in cells.items())
+    answer = check_regression(*(Side.pick(name, lambda _: sweep) for name in ("s:a", "s:b")))
+    assert (answer.difference, answer.tasks) == (-0.25, 4)
+    assert len(Side.pick("s:a+y", lambda _: sweep).trials) == 4
+    with pytest.raises(BadInput, match="no harness or model labelled 'c'"):
+        Side.pick("s:c", lambda _: sweep)
+
+
+def test_sides_with_nothing_in_common_are_refused():
+    with pytest.raises(BadInput, match="no trials with the same task"):
+        check(arm([1]), arm([1]).with_columns(task=pl.lit("other")))
+
+
+def test_changed_conditions_are_named():
+    answer = check(arm(MIXED), arm(MIXED, taskset="renamed", provenance=Provenance(judge="j")))
+    assert answer.warnings == ["The judge differs between trials of 100 tasks, such as t0."]

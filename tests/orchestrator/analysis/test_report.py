@@ -1,0 +1,190 @@
+import polars as pl
+import pytest
+
+from benchmarks.synthetic_archive import synthetic_plan
+from orchestrator.analysis.differences import MOCK_WARNING
+from orchestrator.errors import BadInput
+from orchestrator.spec.plan import Origin
+from orchestrator.spec.result import Provenance
+from tests.orchestrator.analysis.sweeps import arm, plan, report_on
+
+
+def test_each_task_weighs_the_same_however_many_repeats_were_scored():
+    [row] = report_on(arm([[1, 1, 1], [0, None, None]])).leaderboard
+    assert (row.mean, row.tasks, row.scored, row.unscored) == (0.5, 2, 4, 2)
+    assert row.unscored_by_cause == {"provider_error": 2}
+
+
+def test_a_trial_with_no_reward_is_not_a_zero():
+    [row] = report_on(arm([1, None])).leaderboard
+    assert (row.mean, row.mean_unscored_as_zero) == (1, 0.5)
+
+
+def test_an_entry_with_no_reward_at_all_is_listed_last():
+    report = report_on(arm([None, None], "a"), arm([0, 0], "b"))
+    assert [(row.harness, row.mean) for row in report.leaderboard] == [("b", 0), ("a", None)]
+    assert report.comparisons == []
+
+
+def test_a_sweep_that_has_not_started_still_has_a_report():
+    [row] = report_on(arm([None], outcome="pending")).leaderboard
+    assert (row.ci95, row.unscored_by_cause) == (None, {"pending": 1})
+
+
+def test_repeats_that_agree_do_not_narrow_the_interval():
+    once, often = (report_on(arm([[1] * k, [0] * k] * 5)).leaderboard[0] for k in (1, 9))
+    assert once.ci95 == often.ci95
+
+
+def test_pass_at_k_counts_only_full_marks():
+    [row] = report_on(arm([[1, 0, 0.9], [1, 1, 1], [0, 0, None]])).leaderboard
+    assert row.pass_at_k == pytest.approx({1: 4 / 9, 2: 5 / 9, 3: 1})
+    assert row.pass_all_k == pytest.approx({1: 4 / 9, 2: 1 / 3, 3: 1 / 2})
+    assert row.disagreement == pytest.approx(1 / 3)
+
+
+def test_an_unknown_cost_is_not_zero():
+    [row] = report_on(arm([1], cost=2.0), arm([1], cost=None)).leaderboard
+    assert (row.cost_usd, row.cost_per_trial_usd) == (None, 2)
+
+
+def test_the_frontier_leaves_out_what_costs_more_for_no_more():
+    report = report_on(
+        arm([1, 0], "cheap", cost=1.0),
+        arm([1, 0], "wasteful", cost=2.0),
+        arm([1, 1], "best", cost=3.0),
+        arm([1, 1], "unpriced", cost=None),
+        arm([1, 1], "oracle", model=None, cost=0.0),
+    )
+    assert {row.harness for row in report.leaderboard if row.frontier} == {"cheap", "best"}
+
+
+def test_task_sets_are_ranked_apart_unless_pooled():
+    arms = arm([1], taskset="a"), arm([0, 0, 0], taskset="b")
+    assert {row.taskset: row.mean for row in report_on(*arms).leaderboard} == {"a": 1, "b": 0}
+    assert [(row.mean, row.tasks) for row in report_on(*arms, pool=True).leaderboard] == [(0.25, 4)]
+
+
+def test_by_harness_weighs_models_equally_and_warns_of_unlike_ones():
+    arms = arm([[1, 1, 1]], "a", "x"), arm([0], "a", "y"), arm([1], "b", "x")
+    report = report_on(*arms, by="harness")
+    assert {row.label: row.mean for row in report.leaderboard} == {"a": 0.5, "b": 1}
+    assert "not every harness ran with every model" in report.warnings[0]
+
+
+def test_means_are_broken_down_by_category():
+    category = pl.when(pl.col("task") == "t0").then(pl.lit("web"))
+    report = report_on(arm([1, 0, 0.5]).with_columns(category=category))
+    means = {(each.facet, each.group): each.mean for each in report.breakdowns}
+    assert means == {("category", "web"): 1, ("category", "none"): 0.25}
+
+
+def test_any_reward_key_can_be_the_score_and_a_broken_grader_gets_0_on_it():
+    report = report_on(
+        arm([1], rewards={"^style$": 0.5}),
+        arm([0], outcome="broke_grader", rewards={}),
+        arm([1]),
+        metric="^style$",
+    )
+    [row] = report.leaderboard
+    assert (row.mean, row.unscored_by_cause) == (0.25, {"metric_missing": 1})
+
+
+def test_an_unknown_metric_is_refused_with_a_suggestion():
+    with pytest.raises(BadInput, match="Did you mean 'style'"):
+        report_on(arm([1], rewards={"style": 1}), metric="stile")
+
+
+def test_scores_beyond_0_and_1_keep_their_scale():
+    [row] = report_on(arm([-20, 40, 100, 60])).leaderboard
+    assert -20 < row.ci95[0] < row.mean == 45 < row.ci95[1] < 100
+
+
+def test_comparisons_use_only_the_tasks_that_both_have():
+    report = report_on(arm([1] * 30 + [1], "a"), arm([0] * 30 + [None], "b"))
+    [pair] = report.comparisons
+    assert (pair.difference, pair.tasks, pair.better) == (1, 30, "a")
+    assert pair.summary == "a + acme/m is better by 100 points"
+    assert pair.model_dump()["a"] == {"harness": "a", "model": "acme/m"}
+    assert "means are over different tasks" in report.warnings[0]
+
+
+def test_a_small_difference_says_how_many_more_tasks_it_needs():
+    [pair] = report_on(arm([1, 1, 0, 1, 0] * 4, "a"), arm([1, 0, 1, 0, 0] * 4, "b")).comparisons
+    assert pair.summary == "no clear difference; about 90 more tasks would detect 20 points"
+
+
+def test_a_difference_that_stands_alone_may_not_stand_among_many():
+    pair = arm([1] * 26 + [0] * 14, "a"), arm([1] * 21 + [0] * 19, "b")
+    others = (arm([0] * 40, f"other-{number}") for number in range(3))
+    assert report_on(*pair).comparisons[0].better == "a"
+    among_many = report_on(*pair, *others).comparisons
+    assert [each.better for each in among_many if each.b.harness == "b"] == [None]
+
+
+def test_many_entries_are_each_compared_with_the_leader_alone():
+    report = report_on(*(arm([number / 30, 0.5], f"h{number}") for number in range(30)))
+    assert [each.a.harness for each in report.comparisons] == ["h29"] * 29
+
+
+def test_the_spread_is_put_down_to_its_source():
+    effects = {"a": 0, "b": 0.4}, {"x": 0, "y": 0.2}
+    arms = [
+        arm([of_harness + of_model + of_task for of_task in (0, 0.2)], harness, model)
+        for harness, of_harness in effects[0].items()
+        for model, of_model in effects[1].items()
+    ]
+    [spread] = report_on(*arms, arm([1, 1], "only-x", "x"), arm([1, 1], "oracle", None)).spread
+    shares = {source: share for source, share in spread.shares.items() if share > 1e-9}
+    assert shares == pytest.approx({"harness": 4 / 6, "model": 1 / 6, "task": 1 / 6})
+
+
+def test_controls_do_not_count_in_who_solved_a_task():
+    arms = arm([1, 0, 1], "a"), arm([1, 0.5, 0], "b"), arm([1, 1, 1], "oracle", None)
+    [found] = report_on(*arms).extremes
+    assert (found.solved_by_everybody, found.solved_by_nobody) == (["t0"], ["t1"])
+
+
+def test_like_sweeps_are_pooled():
+    report = report_on(arm([1, 1], sweep="mon"), arm([0, 1], sweep="tue"))
+    assert ([row.mean for row in report.leaderboard], report.warnings) == ([0.75], [])
+
+
+@pytest.mark.parametrize(
+    ("change", "word"),
+    [
+        ({"task_digest": "new"}, "content"),
+        ({"image_digest": "new"}, "image"),
+        ({"limits": {"timeout": 9}}, "limits"),
+        ({"judge": "acme/judge"}, "judge"),
+        ({"network": "none"}, "network"),
+    ],
+)
+def test_sweeps_under_other_conditions_are_never_pooled_silently(change, word):
+    arms = arm([1], sweep="mon"), arm([0], sweep="tue", provenance=Provenance(**change))
+    apart, merged = report_on(*arms), report_on(*arms, merge=True)
+    assert {row.sweep: row.mean for row in apart.leaderboard} == {"mon": 1, "tue": 0}
+    assert [row.mean for row in merged.leaderboard] == [0.5]
+    assert word in apart.warnings[0]
+    assert word in merged.warnings[0]
+
+
+def test_one_label_for_two_configurations_is_not_pooled():
+    [cell] = synthetic_plan().cells
+    keener = cell.model_copy(update={"model": cell.model.model_copy(update={"effort": "high"})})
+    plans = [plan("mon", [cell]), plan("tue", [keener])]
+    report = report_on(arm([1], sweep="mon"), arm([0], sweep="tue"), plans=plans)
+    assert len(report.leaderboard) == 2
+    assert report.warnings[0] == "Model acme/model-0 is not the same in every sweep."
+
+
+def test_a_replay_is_not_pooled_with_its_original():
+    plans = [plan("mon"), plan("tue", origin=Origin(kind="replay", sweep="mon"))]
+    assert (
+        len(report_on(arm([1], sweep="mon"), arm([1], sweep="tue"), plans=plans).leaderboard) == 2
+    )
+
+
+def test_a_mock_model_is_marked_whatever_its_label():
+    report = report_on(arm([1], model="gpt-5", mock=True))
+    assert (report.leaderboard[0].mock, report.warnings) == (True, [MOCK_WARNING])

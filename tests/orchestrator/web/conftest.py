@@ -1,0 +1,57 @@
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from playwright.async_api import async_playwright
+
+from benchmarks.synthetic_archive import synthetic_sweep
+from orchestrator.archive.sweeps import Archive
+from orchestrator.spec.plan import Plan
+from tests.orchestrator.web.awkward_sweep import awkward_sweep
+from tests.orchestrator.web.serving import serving
+
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+class Stocked(NamedTuple):
+    home: Path
+    demo: Plan
+    awkward: Plan
+
+
+@pytest.fixture(scope="session")
+def stocked(tmp_path_factory):
+    home = tmp_path_factory.mktemp("stocked")
+    archive = Archive.at(str(home / "archive"))
+    demo = synthetic_sweep(archive, "demo", tasks=15, repeats=2, detailed=120)
+    return Stocked(home, demo, awkward_sweep(archive, tmp_path_factory.mktemp("awkward")))
+
+
+@pytest.fixture(scope="session")
+def server(stocked):
+    with serving(stocked.home, "-p", "starter") as server:
+        yield server
+
+
+@pytest.fixture
+async def tab():
+    """Fails the test on a script error, a missing file or a breach of the content policy."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "These tests need Chromium on PATH."
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
+        page, errors = await browser.new_page(), []
+        page.set_default_timeout(120_000)
+        page.on("pageerror", errors.append)
+        page.on("console", lambda message: errors.append(message.text))
+        yield page
+        await browser.close()
+    assert errors == []

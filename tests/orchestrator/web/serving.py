@@ -1,0 +1,48 @@
+"""A real `sweepyard serve`, and a plain client for it."""
+
+import json
+import os
+import subprocess
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+from tests.conftest import Command
+
+
+class Server(NamedTuple):
+    url: str
+    """As the command printed it."""
+
+    def get(self, path, status=200, **headers):
+        request = urllib.request.Request(urljoin(self.url, path), headers=headers)
+        try:
+            reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+        except urllib.error.HTTPError as refusal:
+            reply = refusal
+        with reply:
+            text = reply.read().decode()
+        assert reply.status == status, text
+        return text
+
+    def json(self, path, status=200):
+        return json.loads(self.get(path, status))
+
+
+def environment(home, **variables):
+    (home / "config.toml").touch()
+    others = {name: value for name, value in os.environ.items() if "SWEEPYARD_" not in name}
+    ours = {"SWEEPYARD_HOME": str(home), "SWEEPYARD_CONFIG": str(home / "config.toml")}
+    return others | ours | variables
+
+
+@contextmanager
+def serving(home, *flags, **variables):
+    options = {"stdout": subprocess.PIPE, "env": environment(home, **variables)}
+    with Command().start("serve", "--port", 0, *flags, **options) as process:
+        try:
+            yield Server(process.stdout.readline().split()[-1])
+        finally:
+            process.kill()

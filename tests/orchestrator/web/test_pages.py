@@ -1,0 +1,94 @@
+import pytest
+
+from orchestrator.web import addresses
+from tests.orchestrator.web.awkward_sweep import GRADER, MARKUP, SOLUTION, TASK
+from tests.orchestrator.web.serving import environment
+
+
+def awkward_trial(stocked, suffix="json"):
+    return "/" + addresses.trial("awkward.md", stocked.awkward.trial(0).id).url(suffix)
+
+
+def test_the_leaderboard_has_the_reports_figures(server, stocked, sweepyard):
+    report = sweepyard.json("report", "demo", "--by", "model", env=environment(stocked.home))
+    page = server.json("/sweeps/demo.json?by=model")
+    for shown, printed in zip(page["leaderboard"], report["leaderboard"], strict=True):
+        for key in ("model", "mean", "ci95", "tasks"):
+            assert shown[key] == pytest.approx(printed[key])
+    best = report["leaderboard"][0]
+    assert f"| {best['model']} | [{best['mean']:.3f}]" in server.get("/sweeps/demo.md?by=model")
+
+
+def test_a_tasks_page_has_all_its_parts(server):
+    page = server.json("/" + addresses.TASKS.below("set", TASK).url("json"))
+    assert [each["label"] for each in page["instruction"]] == ["Round 1", "Round 2"]
+    listing, picture = page["input_files"]
+    assert [each["file"] for each in listing] == [
+        "fixtures/in/page.html",
+        "fixtures/in/picture.png",
+    ]
+    assert picture["media_type"] == "image/png"
+    assert server.json(listing[0]["file_url"])["file"]["text"] == MARKUP
+    assert all(GRADER in page[part][0]["text"] for part in ("hooks", "rubric", "grader"))
+    assert page["solution"][0]["text"] == SOLUTION
+    assert len(page["results_across_sweeps"]) == 3
+    assert "-p './my tasks' -i " in page["command"]["text"]
+
+
+def test_tasks_that_never_ran_have_pages_linked_in_order(server):
+    first, second, *_ = server.json("/tasks/starter.json")["tasks"]
+    page = server.json(first["task_url"])
+    assert (page["previous"], page["next"]) == (None, second["task_url"])
+    assert page["instruction"][0]["text"]
+    assert page["results_by_harness"] == []
+
+
+def test_a_trials_page_has_all_its_parts(server, stocked):
+    page = server.json(awkward_trial(stocked))
+    assert page["result"]["reward"] == 1
+    assert [turn["role"] for turn in page["conversation"]] == ["system", "user", "assistant"]
+    assert page["grading"][1] == [{"check": MARKUP, "result": "pass", "detail": GRADER}]
+    assert server.json(page["changed_files"][0]["file_url"])["file"]["text"] == MARKUP
+    assert {span["lane"] for span in page["timeline"]} == {"Phases", "Calls", "Judge"}
+    assert "## Sub-agent\n\nStarted by task in call 1." in server.get(awkward_trial(stocked, "md"))
+    earlier = server.json(page["views"]["Attempt"]["1: grader_error"])
+    assert (earlier["result"]["outcome"], earlier["result"]["reward"]) == ("grader_error", None)
+
+
+def test_a_long_list_is_paged_with_its_filter(server):
+    first = server.json("/sweeps/demo/trials.json?task=TASK")
+    second = server.json(first["next"])
+    assert (len(first["trials"]), len(second["trials"]), second["next"]) == (100, 20, None)
+    failed = server.json("/sweeps/demo/trials.json?result=failed&category=web")["trials"]
+    assert {row["reward"] for row in failed} == {0}
+
+
+def test_the_grid_has_each_tasks_mean_for_each_entry(server):
+    query = "task=task-7&harness=harness-0&model=acme/model-1"
+    rewards = [row["reward"] for row in server.json(f"/sweeps/demo/trials.json?{query}")["trials"]]
+    row = server.json("/sweeps/demo/grid.json")["grid"][7]
+    assert (row["task"], row["harness-0 + acme/model-1"]) == ("task-7", sum(rewards) / 2)
+
+
+def test_llms_txt_leads_to_markdown(server):
+    assert "- [demo](/sweeps/demo.md)" in server.get("/llms.txt")
+    assert server.get("/sweeps/demo.md").startswith("# demo\n")
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "advice"),
+    [
+        ("/sweeps/dmeo.json", 404, "Did you mean 'demo'?"),
+        ("/sweeps/demo/trials/absent.json", 404, "has no trial"),
+        ("/sweeps/demo/trials.json?page=9", 404, "the last is 2"),
+        ("/sweeps/demo/trials.json?page=x", 400, "whole number"),
+        ("/sweeps/demo/trials.json?result=odd", 400, "one of"),
+        ("/sweeps/demo.json?by=colour", 400, "one of"),
+        ("/sweeps/demo.json?metric=stile", 400, "Did you mean 'style'?"),
+        ("/compare.json?base=demo&new=demo&margin=wide", 400, "a number"),
+        ("/side-by-side.json?a=demo", 400, "two trials"),
+        ("/tasks/starter/fix-typo/files/..%2F..%2Fconfig.toml.json", 404, "no page"),
+    ],
+)
+def test_a_wrong_address_says_what_is_wrong(server, path, status, advice):
+    assert advice in server.json(path, status)["summary"]
