@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
@@ -38,7 +38,7 @@ def connect(settings: Settings, *, start: bool = False) -> Iterator["Fleet"]:
         raise (link.failure() if link else unreachable(settings, error)) from error
     finally:
         if link:
-            link.close(wait="_ledger" in vars(fleet))
+            link.close()
 
 
 def unreachable(settings: Settings, error: Exception) -> BadInput:
@@ -114,7 +114,9 @@ class Fleet:
                 yield status
             except RedisError:
                 if self._link:
-                    raise
+                    self._ledger = None
+                    stopped = self._archived_status(name, reason=str(self._link.failure()))
+                    yield FleetStatus(sweeps=(stopped,))
                 time.sleep(interval)  # The sweep outlives a restart of Redis, and so does this.
 
     def tail(self, name: str, trial_id: str) -> "Tail | None":
@@ -138,9 +140,16 @@ class Fleet:
         ledger, name = self._ledger, plan.name
         assert ledger, "connect with start=True"
         self._check_workers(ledger, plan)
+        if self._link and earlier and self._is_queued_in_a_fleet(name):
+            raise BadInput(
+                f"A fleet is running sweep {name!r}. Set SWEEPYARD_REDIS_URL to reach it; "
+                f"if that fleet is gone, run `sweepyard pause {name}` first."
+            )
         with ledger.editing(name):
+            # A grown plan numbers its trials anew, so none of the old one's may be running.
+            if earlier and plan.revision != earlier.revision and not ledger.hold_still(name):
+                raise _still_running(name)
             if plan != earlier:
-                _hold_still(ledger, name)
                 self.archive.save_plan(plan, replaces=earlier)
             if earlier:
                 self.archive.set_state(name, SweepState())
@@ -175,28 +184,23 @@ class Fleet:
 
     def _stop(self, name: str, state: Literal["paused", "cancelled"]) -> SweepStatus:
         if self.status(name).sweeps[0].state != "done":
-            # The ledger is told first: an archive that is down must not keep a sweep spending.
-            if self._ledger:
-                self._ledger.stop(name, state, None)
-            self.archive.set_state(name, SweepState(status=state))
+            with self._ledger.editing(name) if self._ledger else nullcontext():
+                # The ledger is told first: an archive that is down must not keep a sweep spending.
+                if self._ledger:
+                    self._ledger.stop(name, state)
+                self.archive.set_state(name, SweepState(status=state))
         return self.status(name).sweeps[0]
 
-    def _archived_status(self, name: str) -> SweepStatus:
+    def _is_queued_in_a_fleet(self, name: str) -> bool:
+        queued = self.archive.store.exists(QUEUE + name)
+        return queued and self.archive.state(name).status == "active"
+
+    def _archived_status(self, name: str, reason: str | None = None) -> SweepStatus:
         status = tally(self.archive, self.archive.plan(name)).status
-        if status.state == "running" and (
-            self._link or not self.archive.store.exists(QUEUE + name)
-        ):
-            reason = "No worker that this command can reach is running it."
+        if status.state == "running" and (self._link or not self._is_queued_in_a_fleet(name)):
+            reason = reason or "No worker that this command can reach is running it."
             return status.model_copy(update={"state": "paused", "reason": reason})
         return status
-
-
-def _hold_still(ledger: "Ledger", name: str) -> None:
-    """A new plan numbers the trials anew, so none of the old one's may be running."""
-    if sweep := ledger.view(name).sweeps.get(name):
-        if sweep.running:
-            raise _still_running(name)
-        ledger.stop(name, "paused", "Its plan was being changed.")
 
 
 def _still_running(name: str) -> BadInput:

@@ -1,5 +1,7 @@
 """Celery carries each lease to its worker's own queue. A lost message only costs a lease's time."""
 
+from typing import Any
+
 from celery import Celery
 from kombu import Queue
 
@@ -24,6 +26,7 @@ def celery_app(redis_url: str) -> Celery:
             "socket_connect_timeout": SOCKET_TIMEOUT,
             # Leases bring a trial back, so Celery need keep no copy of what it has delivered.
             "ack_emulation": False,
+            "health_check_interval": SOCKET_TIMEOUT,
             "priority_steps": [0],
         },
         accept_content=["json"],
@@ -46,4 +49,5 @@ def queue_of(worker: str) -> Queue:
 
 def send(app: Celery, lease: Lease) -> None:
     message = [lease.model_dump_json()]
-    app.send_task(TASK, message, queue=queue_of(lease.worker), ignore_result=True, argsrepr="")
+    options: dict[str, Any] = {"queue": queue_of(lease.worker), "argsrepr": ""}
+    app.send_task(TASK, message, ignore_result=True, **options)

@@ -45,6 +45,7 @@ class Link:
         self._settings, self._start = settings, start
         self._folder = state_folder(settings)
         self._child: subprocess.Popen[bytes] | None = None
+        self._greeted = False
         self._socket = self._connect()
 
     @property
@@ -55,6 +56,7 @@ class Link:
         """Waits until the worker is ready. None if there is none. Call it once."""
         while self._socket:
             if greeting := _read_line(self._socket):
+                self._greeted = True
                 return greeting
             if self._child and self._child.wait():
                 raise self.failure()
@@ -75,12 +77,12 @@ class Link:
             return BadInput(last[2].strip())
         return BadInput(f"The embedded worker has stopped. Its log is {self.log}.")
 
-    def close(self, *, wait: bool) -> None:
-        """With `wait`, returns once the worker has left, or has chosen to stay for other work."""
+    def close(self) -> None:
+        """Returns once a worker that was ready has left, or has chosen to stay for other work."""
         if self._socket:
             with self._socket, suppress(OSError):
                 self._socket.shutdown(socket.SHUT_WR)
-                while wait and self._socket.recv(4096):
+                while self._greeted and self._socket.recv(4096):
                     pass
 
     def _connect(self) -> socket.socket | None:
@@ -97,7 +99,8 @@ class Link:
                 connection = socket.socket(socket.AF_UNIX)
                 if try_lock(alive):
                     if not self._start:
-                        return connection.close()
+                        connection.close()
+                        return None
                     with _listen(address) as listener:
                         connection.connect(str(address.readlink()))
                         self._child = self._spawn(listener, alive)

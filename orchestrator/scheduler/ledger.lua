@@ -172,12 +172,14 @@ local function notice_outage()
   end
 end
 
-local function expire_leases()
+local function expire_leases(only_of)
   for _, attempt in ipairs(call('ZRANGEBYSCORE', 'deadlines', '-inf', now)) do
     local lease = decode(call('HGET', 'leases', attempt))
-    local sweep = release(lease)
-    if lease.phase ~= 'sent' then note_lost(sweep, lease.number, attempt, lease) end
-    queue_again(sweep, lease, 0)
+    if not only_of or lease.sweep == only_of then
+      local sweep = release(lease)
+      if lease.phase ~= 'sent' then note_lost(sweep, lease.number, attempt, lease) end
+      queue_again(sweep, lease, 0)
+    end
   end
 end
 
@@ -227,10 +229,9 @@ function operations.open()
   sweeps[sweep.name], changed[sweep.name] = sweep, sweep
   sweep.opened_at, sweep.ended_at = now, nil
   if earlier then sweep.spent_usd = math.max(sweep.spent_usd, earlier.spent_usd) end
-  call('DEL', part(sweep, 'again'))
-  call('DEL', part(sweep, 'failures'))
+  for _, each in ipairs({ 'again', 'failures' }) do call('DEL', part(sweep, each)) end
+  if earlier and earlier.revision ~= sweep.revision then call('DEL', part(sweep, 'lost')) end
   for i, kind in ipairs({ 'scored', 'unscored' }) do call('SET', part(sweep, kind), ARGV[i + 1]) end
-  if not earlier or earlier.revision ~= sweep.revision then call('DEL', part(sweep, 'lost')) end
   local function key(name) return KEYS[1] .. part(sweep, name) end
   redis.call('BITOP', 'OR', key('taken'), key('scored'), key('unscored'))
   for _, attempt in ipairs(call('HVALS', part(sweep, 'owners'))) do
@@ -254,7 +255,21 @@ end
 
 function operations.stop()
   local sweep = edit(request.name)
-  if sweep and sweep.state ~= 'done' then sweep.state, sweep.reason = request.state, request.reason end
+  if sweep and sweep.state ~= 'done' then sweep.state, sweep.reason = request.state, nil end
+end
+
+function operations.give_up()
+  local sweep = edit(request.name)
+  if sweep and sweep.state == 'running' and sweep.opened_at == request.opened_at then
+    sweep.state, sweep.reason = 'paused', request.reason
+  end
+end
+
+function operations.hold_still()
+  local sweep = edit(request.name)
+  if sweep and sweep.running > 0 then return false end
+  if sweep then sweep.state = 'paused' end
+  return true
 end
 
 function operations.block()
@@ -321,13 +336,17 @@ function operations.start()
   local lease = decode(call('HGET', 'leases', request.attempt))
   if not lease then return false end
   local sweep = find(lease.sweep)
+  local lost = lost_leases(sweep, lease.number)
+  local used = call('HGET', part(sweep, 'failures'), lease.number) or 0
+  for _ in pairs(lost) do used = used + 1 end
   lease.phase = 'setup'
   renew(lease)
   return {
     cancelled = sweep.state == 'cancelled',
     queue_seconds = now - sweep.opened_at,
-    failures = call('HGET', part(sweep, 'failures'), lease.number) or 0,
-    lost = lost_leases(sweep, lease.number),
+    budgeted = sweep.budget_usd ~= nil,
+    attempts_left = sweep.max_attempts - used,
+    lost = lost,
   }
 end
 
@@ -373,8 +392,8 @@ function operations.settle()
   flag('settled:' .. lease.attempt, 1, 4 * timing.lease)
   call('HDEL', part(sweep, 'spending'), lease.attempt)
   if request.error then add(sweep.errors, request.error, 1) end
-  if ending == 'returned' then
-    queue_again(sweep, lease, 0)
+  if ending == 'returned' or ending == 'deferred' then
+    queue_again(sweep, lease, ending == 'deferred' and timing.silence or 0)
   elseif ending == 'failed' then
     local failures = call('HINCRBY', part(sweep, 'failures'), lease.number, 1)
     queue_again(sweep, lease, math.min(timing.backoff * 3 ^ (failures - 1), 300))
@@ -386,6 +405,7 @@ end
 
 function operations.leave()
   forget_worker(request.worker)
+  flag('left:' .. request.worker, 1, 4 * timing.lease)
   for _, json in ipairs(call('HVALS', 'leases')) do
     local lease = decode(json)
     if lease.worker == request.worker and lease.phase == 'sent' then
@@ -396,9 +416,16 @@ function operations.leave()
 end
 
 function operations.view()
+  -- A stopped sweep must come to its end even when no worker is left to expire its leases.
+  local sweep = request.name and find(request.name)
+  if sweep and sweep.state ~= 'running' then expire_leases(sweep.name) end
   return view(request.name and { request.name } or call('ZRANGE', 'sweeps', 0, -1))
 end
 
+-- A beat or a survey that set out before its worker left must not bring it back.
+if request.worker and call('EXISTS', 'left:' .. request.worker) == 1 then
+  return redis.error_reply('ERR this worker has left')
+end
 local reply = operations[request.operation]()
 for _, sweep in pairs(changed) do save(sweep) end
 return cjson.encode(reply or false)

@@ -29,8 +29,8 @@ SOCKET_TIMEOUT = 5
 
 Verdict = Literal["held", "over_budget", "cancelled", "lost", "unknown"]
 """`unknown`: the ledger was emptied and is not yet rebuilt."""
-Ending = Literal["scored", "unscored", "failed", "returned"]
-"""The last two queue the trial again, and only `failed` uses up one of its attempts."""
+Ending = Literal["scored", "unscored", "failed", "returned", "deferred"]
+"""The last three queue the trial again, and only `failed` uses up one of its attempts."""
 
 
 class Timing(NamedTuple):
@@ -71,7 +71,8 @@ class Survey(View):
 class Start(Frozen):
     cancelled: bool
     queue_seconds: float
-    failures: int
+    budgeted: bool
+    attempts_left: int
     lost: dict[str, Lease]
     """The trial's earlier attempts whose workers were lost."""
 
@@ -102,8 +103,16 @@ class Ledger:
             self._do("open", tally.scored, tally.unscored, sweep=sweep, restoring=restoring)
         )
 
-    def stop(self, name: str, state: Literal["paused", "cancelled"], reason: str | None) -> None:
-        self._do("stop", name=name, state=state, reason=reason)
+    def stop(self, name: str, state: Literal["paused", "cancelled"]) -> None:
+        self._do("stop", name=name, state=state)
+
+    def give_up(self, sweep: SweepStatus, reason: str | None) -> None:
+        """Pauses a sweep that cannot go on, unless it was resumed or stopped since it was seen."""
+        self._do("give_up", name=sweep.name, opened_at=sweep.opened_at, reason=reason)
+
+    def hold_still(self, name: str) -> bool:
+        """Pauses a sweep whose plan is to change. False if it has trials running."""
+        return bool(self._do("hold_still", name=name))
 
     def block(self, name: str, reason: str | None) -> None:
         self._do("block", name=name, reason=reason)
@@ -210,7 +219,7 @@ class Ledger:
     @contextmanager
     def endings(self) -> Iterator[Callable[[float], object]]:
         """Gives a function that sleeps for so many seconds, or until a sweep ends."""
-        with self.redis.pubsub() as channel:  # type: ignore[no-untyped-call]
+        with self.redis.pubsub() as channel:
             channel.subscribe(PREFIX + "ended")
             channel.get_message(timeout=SOCKET_TIMEOUT)
             yield lambda seconds: channel.get_message(timeout=seconds)

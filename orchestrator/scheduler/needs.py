@@ -25,7 +25,7 @@ class Needs:
     @classmethod
     def of(cls, plan: Plan, cell: Cell, resources: Resources) -> Self:
         judge, recipe = plan.conditions.judge, cell.harness.recipe
-        kind = plan.origin and plan.origin.kind
+        kind = plan.origin.kind if plan.origin else None
         called = {None: (cell.model, judge), "regrade": (judge,), "replay": ()}[kind]
         # What a task declares is reserved. A worker's default limit is only a ceiling.
         declared = plan.conditions.memory_mb or resources.memory_mb

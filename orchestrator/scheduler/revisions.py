@@ -13,7 +13,7 @@ class UnknownPlan(Exception):
 @lru_cache(maxsize=64)
 def plan_at(archive: Archive, sweep: str, revision: str) -> Plan:
     plan = archive.find_plan(sweep)
-    if not plan or plan.fingerprint() != revision:
+    if not plan or plan.revision != revision:
         raise UnknownPlan(
             f"Its plan is not in the workers' archive, {archive.store.address}. "
             "Give commands and workers one SWEEPYARD_ARCHIVE and one version of Sweepyard."

@@ -65,7 +65,7 @@ class Scheduler:
             except ArchiveUnavailable as error:
                 self._ledger.block(name, str(error))
             except (UnknownPlan, BadInput) as error:
-                self._ledger.stop(name, "paused", str(error))
+                self._ledger.give_up(sweep, str(error))
             else:
                 queues[name] = Queue(plan, self._ledger.taken(name))
         return queues
@@ -78,5 +78,5 @@ class Scheduler:
             self._ledger.block(sweep.name, blocked)
         all_refused = obstacles and set(obstacles) <= set(sweep.refused.values())
         if all_refused and not sweep.running:
-            self._ledger.stop(sweep.name, "paused", blocked)
+            self._ledger.give_up(sweep, blocked)
         return bool(obstacles) or not sweep.queued

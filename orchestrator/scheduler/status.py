@@ -39,7 +39,7 @@ class Lease(Frozen):
     attempt: str
     sweep: str
     revision: str
-    """The fingerprint of the plan that gave the trial its number."""
+    """Of the plan that gave the trial its number."""
     number: int
     trial: str
     model: str
@@ -72,6 +72,7 @@ class SweepStatus(Frozen):
     budget_usd: float | None = None
     priority: int = 0
     max_concurrent: int | None = None
+    max_attempts: int = 1
     trials_per_minute: float = 0
     """Since it was last started or resumed."""
     done_since_opening: int = 0

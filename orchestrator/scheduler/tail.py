@@ -1,5 +1,6 @@
 """A running attempt's files, copied through Redis for as long as somebody follows them."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -29,14 +30,13 @@ def read_tail(redis: Redis, attempt: str) -> dict[str, bytes]:
 def write_tail(redis: Redis, attempt: str, folder: Path) -> None:
     for name in _FILES:
         key = _key(attempt, name)
-        sent = cast(int, redis.strlen(key))
-        try:
-            with (folder / name).open("rb") as file:
-                file.seek(sent)
-                more = file.read(_MAX_BYTES - sent)
-        except FileNotFoundError:
-            continue
-        redis.pipeline().append(key, more).expire(key, _KEPT_SECONDS).execute()
+        with suppress(FileNotFoundError), (folder / name).open("rb") as file:
+            start = redis.getrange(key, 0, 63)
+            if file.read(len(start)) != start:  # It was written anew, as calls are at the end.
+                redis.delete(key)
+            sent = file.seek(redis.strlen(key))
+            redis.append(key, file.read(_MAX_BYTES - sent))
+            redis.expire(key, _KEPT_SECONDS)
 
 
 def _key(attempt: str, name: str) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from orchestrator.archive import layout
 from orchestrator.archive.sweeps import Archive
 from orchestrator.scheduler.status import NO_MODEL, SweepStatus
 from orchestrator.spec.outcome import Outcome
@@ -43,17 +44,32 @@ def tally(archive: Archive, plan: Plan, *, retry: bool = False) -> Tally:
         unscored=int.from_bytes(unscored).bit_count(),
         queued_by_model=queued,
         errors=Counter(each.outcome for each in started.values() if each.reward is None),
-        spent_usd=sum(each.spent_usd or 0 for each in started.values()),
+        spent_usd=max(
+            sum(each.spent_usd or 0 for each in started.values()), _metered(archive, plan.name)
+        ),
         budget_usd=plan.budget_usd,
         priority=plan.priority,
         max_concurrent=plan.max_concurrent,
-        revision=plan.fingerprint(),
+        max_attempts=plan.max_attempts,
+        revision=plan.revision,
     )
     return Tally(status, bytes(scored), bytes(unscored))
 
 
+def meter_key(sweep: str) -> str:
+    """Holds the ledger's own count of dollars, which has what results of unknown cost hide."""
+    return f"{layout.sweep(sweep)}spent"
+
+
 def is_set(bitmap: bytes, number: int) -> bool:
     return number // 8 < len(bitmap) and bool(bitmap[number // 8] & 0x80 >> number % 8)
+
+
+def _metered(archive: Archive, sweep: str) -> float:
+    try:
+        return float(archive.store.read(meter_key(sweep)))
+    except FileNotFoundError:
+        return 0
 
 
 def _is_open(archive: Archive, result: Result) -> bool:

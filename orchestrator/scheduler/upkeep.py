@@ -5,25 +5,34 @@ import structlog
 from orchestrator.archive.sweeps import Archive, SweepState
 from orchestrator.errors import BadInput
 from orchestrator.scheduler.ledger import Ledger
-from orchestrator.scheduler.tally import QUEUE, tally
+from orchestrator.scheduler.tally import QUEUE, meter_key, tally
 
 _log = structlog.get_logger()
 
 
 def restore(ledger: Ledger, archive: Archive) -> None:
-    """Opens each unfinished sweep that Redis has forgotten. Workers add their running attempts."""
+    """Opens each unfinished sweep that Redis has forgotten, or remembers as it no longer is.
+
+    Workers add their running attempts by themselves.
+    """
     for key in archive.store.keys(QUEUE):
         name = key.removeprefix(QUEUE)
         with ledger.editing(name):
-            if ledger.view(name).sweeps or not archive.store.exists(key):
-                continue
             try:
-                ledger.open(tally(archive, archive.plan(name)), restoring=True)
+                if archive.store.exists(key) and not _agrees(ledger, archive, name):
+                    ledger.open(tally(archive, archive.plan(name)), restoring=True)
+                    _log.info("sweep.restored", sweep=name)
             except BadInput as error:
                 _log.error("sweep.unreadable", sweep=name, error=str(error))
-            else:
-                _log.info("sweep.restored", sweep=name)
     ledger.mark_restored()
+
+
+def _agrees(ledger: Ledger, archive: Archive, name: str) -> bool:
+    if not (sweep := ledger.view(name).sweeps.get(name)):
+        return False
+    stopped = sweep.state in ("paused", "cancelled")
+    same_state = stopped == (archive.state(name).status != "active")
+    return same_state and sweep.revision == archive.plan(name).revision
 
 
 def retire(ledger: Ledger, archive: Archive, name: str) -> None:
@@ -37,6 +46,8 @@ def retire(ledger: Ledger, archive: Archive, name: str) -> None:
             state = SweepState(status=sweep.state if stopped else "active", reason=sweep.reason)
             if archive.state(name) != state:
                 archive.set_state(name, state)
+            if sweep.spent_usd:
+                archive.store.write(meter_key(name), str(sweep.spent_usd).encode())
             archive.seal(plan)
             archive.store.delete(QUEUE + name)
         ledger.retire(name)

@@ -114,6 +114,14 @@ class Plan(Frozen):
         return 1 + (DEFAULT_RETRIES if self.max_retries is None else self.max_retries)
 
     @property
+    def revision(self) -> str:
+        """Changes with what the trials are, but not with how fast or how far they may run."""
+        trials = self.model_dump_json(
+            include={"cells", "tasks", "repeats", "conditions", "origin"}, exclude_defaults=True
+        )
+        return hashlib.sha256(trials.encode()).hexdigest()[:16]
+
+    @property
     def size(self) -> int:
         return len(self.cells) * len(self.tasks) * self.repeats
 

@@ -22,6 +22,7 @@ from worker.service.spool import Spool
 from worker.service.tenure import Tenure
 
 _STAGGER_SECONDS = 1
+_LOSSES_OF_A_SUSPECT = 2
 _log = structlog.get_logger()
 
 
@@ -62,18 +63,26 @@ class Attempts:
                 await self._committer.settle(tenure.lease, ending, tenure.error)
 
     async def _take_up(self, tenure: Tenure, start: Start) -> Ending:
-        unwanted = start.cancelled or self._member.draining
-        if unwanted or not (found := await self._look_in_archive(tenure, start)):
+        if start.cancelled or self._member.draining:
+            return "returned"
+        # Trials that keep losing their workers run apart, so that only the guilty one is given up.
+        if len(start.lost) >= _LOSSES_OF_A_SUSPECT:
+            if any(each.suspect for each in self._member.tenures.values()):
+                return "deferred"
+            tenure.suspect = True
+        if not (found := await self._look_in_archive(tenure, start)):
             return "returned"
         plan, history = found
         finished = next((each for each in history if each.reward is not None), None)
-        attempts_left = plan.max_attempts - start.failures - len(start.lost)
-        if finished or attempts_left <= 0:
+        if finished or start.attempts_left <= 0:
             await self._committer.publish(tenure.lease, plan.trial(tenure.lease.number), finished)
             return "scored" if finished else "unscored"
+        tenure.budgeted = start.budgeted
         record = await self._run(tenure, plan, start.queue_seconds)
         _log.info("attempt.archived", outcome=record.outcome, reward=record.reward)
-        return _ending(record, last=attempts_left == 1, key_refused=tenure.refusal is not None)
+        return _ending(
+            record, last=start.attempts_left == 1, key_refused=tenure.refusal is not None
+        )
 
     async def _look_in_archive(
         self, tenure: Tenure, start: Start
@@ -85,17 +94,24 @@ class Attempts:
             return plan, await self._committer.history(tenure.lease, start.lost.values())
 
         looking = asyncio.create_task(look())
-        await asyncio.wait([looking, tenure.interrupted], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [looking, tenure.interrupted]
+        member, problem = self._member, None
+        while not (problem or any(each.done() for each in either)):
+            patience = member.ledger.timing.silence
+            await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            problem = member.patiently.problem  # Another worker may reach the archive.
         try:
-            return None if looking.cancel() else looking.result()
+            if not looking.cancel():
+                return looking.result()
         except UnknownPlan as error:
-            self._member.health.rest(str(error))
-            await self._member.report_sickness()
-            return None
+            problem = str(error)
+        if problem:
+            member.health.rest(problem)
+            await member.report_sickness()
+        return None
 
     async def _run(self, tenure: Tenure, plan: Plan, queue_seconds: float) -> Attempt:
         member, lease = self._member, tenure.lease
-        tenure.budgeted = plan.budget_usd is not None
         assignment = Assignment(
             plan=plan,
             trial=plan.trial(lease.number),

@@ -8,10 +8,12 @@ import json
 import time
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from docker import APIClient
+from docker.errors import NotFound
 
 from worker.bundles.volumes import KEY as BUNDLE
 from worker.images.stock import PULLED
@@ -19,6 +21,7 @@ from worker.sandbox.engine import OURS, OWNER, Engine
 from worker.service.orphans import Thing, remove_all, timestamp
 
 WARM_SECONDS = 3600
+_MARKS = f"{BUNDLE}.volume"
 _USED = "sweepyard.used"
 _REPOSITORIES = ("sweepyard-image", "sweepyard-base", "sweepyard-tools", "sweepyard-redis", PULLED)
 
@@ -60,7 +63,8 @@ _Entry = tuple[Thing, str, float, bool]
 def _images(api: APIClient, usage: dict[str, Any]) -> Iterator[_Entry]:
     def remove(tags: list[str]) -> None:
         for tag in tags:
-            api.remove_image(tag)
+            with suppress(NotFound):  # A digest goes with its repository's last tag.
+                api.remove_image(tag)
 
     for image in usage["Images"] or ():
         tags = image["RepoTags"] or []
@@ -71,6 +75,8 @@ def _images(api: APIClient, usage: dict[str, Any]) -> Iterator[_Entry]:
         pulled = any(tag.startswith(f"{PULLED}:") for tag in ours)
         sources = {digest.partition("@")[0] for digest in image["RepoDigests"] or () if pulled}
         ours += (tag for tag in tags if tag.rpartition(":")[0] in sources)
+        if pulled and len(ours) == len(tags):
+            ours += image["RepoDigests"] or ()
         size = image["Size"] - max(0, image["SharedSize"])
         tagged = timestamp(api.inspect_image(image["Id"])["Metadata"]["LastTagTime"])
         thing = Thing("image", ours[0], partial(remove, ours), size)
@@ -83,4 +89,9 @@ def _volumes(api: APIClient, usage: dict[str, Any]) -> Iterator[_Entry]:
         if OURS in labels and OWNER not in labels:
             kind = "bundle" if BUNDLE in labels else "volume"
             thing = Thing(kind, name, partial(api.remove_volume, name), max(0, use["Size"]))
-            yield thing, name, timestamp(volume["CreatedAt"]), use["RefCount"] > 0
+            yield (
+                thing,
+                labels.get(_MARKS, name),
+                timestamp(volume["CreatedAt"]),
+                use["RefCount"] > 0,
+            )

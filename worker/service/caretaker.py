@@ -20,6 +20,7 @@ class Caretaker:
     def __init__(self, member: Member, machine: Machine, yard: Yard) -> None:
         self._member, self._machine, self._yard = member, machine, yard
         self._engine = yard.sandboxes.engine
+        self._announced = False
         self.chores = [
             Chore(self._reap_orphans, 15, delay=5),
             Chore(self._announce_use, 60, delay=10),
@@ -31,11 +32,14 @@ class Caretaker:
         await self._remove(lambda: orphans.belongings(self._engine.api, owner))
 
     async def clear_up(self) -> None:
-        with suppress(OSError):
-            await self.reap(self._engine.owner)
+        """A short life is spared the search: if it left anything, the next worker reaps that."""
+        if self._announced:
+            with suppress(OSError):
+                await self.reap(self._engine.owner)
 
     async def _reap_orphans(self) -> None:
         self._member.offer(disk_mb=self._machine.free_disk_mb())
+        await self._remove(lambda: orphans.stopped(self._engine.api, self._engine.owner))
         view = await asyncio.to_thread(self._member.ledger.view)
         alive = {self._engine.owner, *view.heard}
         for owner, lives in (
@@ -45,6 +49,7 @@ class Caretaker:
                 await self.reap(owner)
 
     async def _announce_use(self) -> None:
+        self._announced = True
         last_used = self._yard.images.last_used | self._yard.bundles.last_used
         await asyncio.to_thread(caches.announce_use, self._engine, last_used)
 

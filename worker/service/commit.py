@@ -86,7 +86,7 @@ def lost_record(lease: Lease, folder: Path | None = None, error: str | None = No
         )
     else:
         with (
-            suppress(FileNotFoundError, zstandard.ZstdError),
+            suppress(OSError, zstandard.ZstdError),
             (folder / layout.CALLS).open("rb") as calls,
         ):
             for call in read_calls(calls):

@@ -1,5 +1,6 @@
 """What the machine under a worker has to offer. Docker's engine is that machine."""
 
+import asyncio
 import os
 import secrets
 import shutil
@@ -9,8 +10,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from worker.sandbox.engine import Engine
+from worker.yard import Yard
 
 _MB = 1 << 20
+_LEAST_FREE_MB = 256
+_DOCKER_SECONDS = 20
 
 
 class Machine(NamedTuple):
@@ -37,6 +41,15 @@ class Machine(NamedTuple):
     def default_slots(self) -> int:
         """Trials mostly wait on models, so several share a core."""
         return max(1, min(4 * self.cores, self.memory_mb // 1536))
+
+    async def problem(self, yard: Yard) -> str | None:
+        for folder in (self.disk, yard.settings.home):
+            if (free := shutil.disk_usage(folder).free // _MB) < _LEAST_FREE_MB:
+                return f"The disk that holds {folder} has only {free} MB free."
+        try:
+            return await asyncio.wait_for(yard.health(), _DOCKER_SECONDS)
+        except TimeoutError:
+            return f"Docker has not answered for {_DOCKER_SECONDS} s."
 
     def free_disk_mb(self) -> int:
         """In whole gigabytes, so that the worker's advert seldom changes."""

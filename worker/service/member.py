@@ -1,6 +1,7 @@
 """A worker as a member of its fleet: what it offers, what it holds, and its heartbeat."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from orchestrator.scheduler.ledger import Ledger
 from orchestrator.scheduler.status import Advert
 from orchestrator.scheduler.tail import write_tail
 from orchestrator.spec.model import Credentials
+from orchestrator.spec.outcome import Outcome
 from orchestrator.spec.result import Attempt
 from worker.service.health import Health
 from worker.service.outages import Patience
@@ -67,6 +69,16 @@ class Member:
                 tenure.hear(beat.verdicts[attempt])
                 if attempt in beat.followed:
                     await asyncio.to_thread(write_tail, self.ledger.redis, attempt, folder)
+
+    async def notice_freeze(self) -> None:
+        """While a worker stands still its agents' clocks run, and their calls go unanswered."""
+        timing, before = self.ledger.timing, time.time()
+        await asyncio.sleep(timing.beat / 2)
+        if (seconds := time.time() - before) > timing.silence:
+            for tenure in self.tenures.values():
+                tenure.frozen = True
+                if seconds > timing.lease:
+                    tenure.interrupt(Outcome.INFRA_ERROR, f"Its worker froze for {seconds:.0f} s.")
 
     async def observe(self, record: Attempt, image: str) -> None:
         if record.provenance.image_digest:

@@ -43,9 +43,8 @@ def belongings(api: APIClient, owner: str) -> list[Thing]:
     networks = (each["Name"] for each in api.networks(filters=mine))
     volumes = (each["Name"] for each in api.volumes(mine)["Volumes"] or ())
     snapshots = (each["Id"] for each in api.images(filters=mine))
-    remove_container = partial(api.remove_container, v=True, force=True)
     return [
-        *(Thing("container", each[:12], partial(remove_container, each)) for each in containers),
+        *(_container(api, each) for each in containers),
         *(Thing("network", each, partial(api.remove_network, each)) for each in networks),
         *(Thing("volume", each, partial(api.remove_volume, each)) for each in volumes),
         *(
@@ -80,17 +79,35 @@ def timestamp(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
+def stopped(api: APIClient, owner: str) -> list[Thing]:
+    """A live worker's containers that it could not remove, as the engine was down."""
+    mine: dict[str, Any] = {"label": f"{OWNER}={owner}", "status": ["exited", "dead"]}
+    containers = [each["Id"] for each in api.containers(all=True, filters=mine)]
+    stops = _stops(api, containers).items()
+    return [_container(api, each) for each, at in stops if time.time() - at > 3 * _STOPPED_SECONDS]
+
+
 def _may_be_alive(api: APIClient, containers: list[str], newest: float) -> bool:
-    stops = []
+    stops = _stops(api, containers).values()
+    quiet_seconds = time.time() - max([newest, *stops])
+    return quiet_seconds < (_STOPPED_SECONDS if stops else _UNUSED_SECONDS)
+
+
+def _stops(api: APIClient, containers: list[str]) -> dict[str, float]:
+    """When each attached container that has run was last in use."""
+    stops = {}
     for container in containers:
         try:
             details = api.inspect_container(container)
         except NotFound:
-            return True  # Somebody is at work here.
-        if details["Config"]["StdinOnce"]:
-            if details["State"]["Running"]:
-                return True
-            if details["State"]["Status"] in ("exited", "dead"):
-                stops.append(timestamp(details["State"]["FinishedAt"]))
-    quiet_seconds = time.time() - max([newest, *stops])
-    return quiet_seconds < (_STOPPED_SECONDS if stops else _UNUSED_SECONDS)
+            stops[container] = time.time()
+            continue
+        state = details["State"]
+        if details["Config"]["StdinOnce"] and state["Status"] != "created":
+            stops[container] = time.time() if state["Running"] else timestamp(state["FinishedAt"])
+    return stops
+
+
+def _container(api: APIClient, container: str) -> Thing:
+    remove = partial(api.remove_container, container, v=True, force=True)
+    return Thing("container", container[:12], remove)

@@ -51,8 +51,10 @@ class Service:
 
     async def run(self, *extra_chores: Chore) -> None:
         member, beat = self.member, self.member.ledger.timing.beat
-        deliver = partial(asyncio.get_running_loop().call_soon_threadsafe, self._attempts.accept)
-        consumer = consume(self._celery, member.advert.name, deliver)
+        loop, accept = asyncio.get_running_loop(), self._attempts.accept
+        consumer = consume(
+            self._celery, member.advert.name, lambda lease: loop.call_soon_threadsafe(accept, lease)
+        )
 
         async def heartbeat() -> None:
             if not consumer.is_alive():
@@ -61,6 +63,7 @@ class Service:
 
         chores = [
             Chore(heartbeat, beat),
+            Chore(member.notice_freeze, 0),
             Chore(self._schedule, 0),
             Chore(self._lead, beat, delay=beat / 10),
             Chore(self._committer.flush_index, 2 * beat),
@@ -94,6 +97,8 @@ class Service:
             _log.info("worker.draining", trials=len(self._attempts.tasks))
             hurry = asyncio.create_task(self._hurrying.wait())
             finish = asyncio.create_task(asyncio.wait(self._attempts.tasks.copy()))
+            with suppress(*OUTAGES):
+                await self.member.beat()
             await asyncio.wait(
                 [hurry, finish], timeout=self._drain_seconds, return_when=asyncio.FIRST_COMPLETED
             )

@@ -19,6 +19,7 @@ from orchestrator.scheduler.client import unreachable
 from orchestrator.scheduler.ledger import Ledger
 from orchestrator.scheduler.needs import access_of
 from orchestrator.scheduler.status import Advert
+from orchestrator.scheduler.tally import QUEUE
 from orchestrator.settings import Settings, load_settings
 from worker.service.caretaker import Caretaker
 from worker.service.embedded import Host
@@ -56,6 +57,7 @@ def serve(
         ledger.redis.ping()
     except RedisError as error:
         raise unreachable(settings, error) from error
+    Archive.at(settings.archive).store.exists(QUEUE + "any")
     if metrics_port:
         from orchestrator.scheduler.metrics import serve_metrics
 
@@ -113,7 +115,7 @@ async def _assembled(
                 ledger=ledger,
                 archive=archive,
                 spool=spool,
-                health=Health(yard.health),
+                health=Health(partial(machine.problem, yard)),
                 credentials=settings.credentials(),
                 starts_per_second=4 * machine.cores,
             )

@@ -21,6 +21,9 @@ class Tenure:
         self.interrupted = asyncio.Future[Fault]()
         self.record = asyncio.Future[Attempt]()
         self.budgeted = False
+        self.suspect = False
+        self.frozen = False
+        """Whether the worker stood still for some seconds of this attempt."""
         self.cut_off = False
         """Set while Redis is out of reach, when the trial goes by what it was last told."""
         self.limited_models = set[str]()
@@ -71,9 +74,18 @@ class Tenure:
 
     async def commit(self, attempt: Attempt) -> None:
         """Returns at once, so that the sandbox is removed while the attempt is archived."""
-        # A refused key is worth another attempt once the user has put it right.
-        again = self.refusal and attempt.reward is None
-        changes = {"outcome": Outcome.PROVIDER_ERROR, "transient": True} if again else {}
+        changes: dict[str, object] = {}
+        if self.refusal and attempt.reward is None:
+            # It is worth another attempt once the user has put the key right.
+            changes = {"outcome": Outcome.PROVIDER_ERROR, "transient": True}
+        elif self.frozen and attempt.outcome.scored and attempt.outcome is not Outcome.COMPLETED:
+            error = f"Its worker was frozen, which may be why it ended as {attempt.outcome}."
+            changes = {
+                "outcome": Outcome.INFRA_ERROR,
+                "error": error,
+                "reward": None,
+                "rewards": {},
+            }
         self.entered("archive")
         self.record.set_result(attempt.model_copy(update=changes))
 
