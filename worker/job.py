@@ -36,7 +36,7 @@ class Job:
     async def upload(
         self, sandbox: Sandbox, folder: str, target: str, executable: str = ""
     ) -> None:
-        """Follows links that stay inside the task. The file `executable` runs, whatever its mode."""
+        """Follows links that stay inside the task, and lets the file `executable` run."""
         target = sandbox.absolute(target)
         files = of_folder(self.folder / folder, target, follow_within=self.folder)
         script = f"{target}/{executable}"

@@ -2,6 +2,7 @@
 ARG DEBIAN=debian:bookworm-slim
 FROM ${DEBIAN}
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends conntrack iproute2 nftables python3-minimal libpython3-stdlib \
+ && apt-get install --yes --no-install-recommends \
+      attr conntrack iproute2 libpython3-stdlib nftables python3-minimal \
  && rm -rf /var/lib/apt/lists/*
 COPY slot.sh /slot.sh

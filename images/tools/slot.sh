@@ -43,7 +43,10 @@ refusals() {
 
 # Docker shares these files, writable, with every container that joins the slot.
 shared_files() {
-    stat -c %z /etc/hosts /etc/hostname /etc/resolv.conf
+    set -- /etc/hosts /etc/hostname /etc/resolv.conf
+    stat -c '%a %u %g %y' "$@"
+    md5sum "$@"
+    getfattr --absolute-names --dump "$@"
 }
 shared_files_at_start=$(shared_files)
 

@@ -15,8 +15,8 @@ from orchestrator.archive.packs import store_task
 from orchestrator.archive.store import open_store
 from orchestrator.formats.sources import load_taskset
 from orchestrator.settings import SandboxSettings, Settings
-from orchestrator.spec.harness import Harness
-from orchestrator.spec.model import Credentials
+from orchestrator.spec.harness import Harness, Recipe
+from orchestrator.spec.model import Credentials, Model
 from orchestrator.spec.plan import Cell, Conditions, Plan, PlannedTask
 from orchestrator.spec.result import Attempt
 from worker.assignment import Assignment
@@ -27,7 +27,14 @@ ANSWER_IS_42 = '[ "$(cat answer)" = 42 ]'
 
 
 def scoring(check):
-    return f"if {check}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
+    return f"if {{ {check}; }} >&2; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
+
+
+def script(run):
+    """A harness that is only a shell script."""
+    recipe = Recipe(name="script", runtime="shell", api="openai-chat", run=run, memory_mb=1)
+    model = Model(use="mock/idle", label="mock/idle")
+    return Cell(harness=Harness(label="script", recipe=recipe), model=model)
 
 
 @dataclass
@@ -40,6 +47,12 @@ class Ran:
 
     def entered(self, phase):
         self.phase = phase
+
+    async def may_spend(self):
+        return True
+
+    def spent(self, usd):
+        assert usd == 0
 
     async def commit(self, attempt):
         assert self.attempt is None
@@ -85,11 +98,13 @@ class Bench:
     def start(self, folder, agent="oracle", variables=None, **conditions):
         (loaded,) = load_taskset(str(folder), base=folder, cache=self.scratch).tasks
         digest = store_task(self.yard.store, loaded.task, loaded.folder)
-        harness = agent if isinstance(agent, Harness) else Harness(label=agent, builtin=agent)
+        cell = (
+            agent if isinstance(agent, Cell) else Cell(harness=Harness(label=agent, builtin=agent))
+        )
         plan = Plan(
             name="test",
             created_at=datetime.now(UTC),
-            cells=(Cell(harness=harness),),
+            cells=(cell,),
             tasks=(PlannedTask(taskset="t", name=loaded.task.name, digest=digest, image_key=""),),
             conditions=Conditions(**conditions),
         )

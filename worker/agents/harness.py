@@ -57,7 +57,7 @@ class HarnessAgent(Agent):
 
     def never_started(self, ended: Exit) -> bool:
         """A harness that dies before its first call was given no chance, and has earned no 0."""
-        silent = not self._session.usage.calls
+        silent = not self._session.called
         return silent and (ended.status in _CANNOT_START or self._recipe.always_calls_model)
 
 

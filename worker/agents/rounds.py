@@ -125,7 +125,7 @@ class Rounds:
         finally:
             over_disk.cancel()
         if session.stopped.done():
-            return Ending(Outcome.OVER_BUDGET, "The trial reached its limit on model use.")
+            return Ending(Outcome.OVER_BUDGET, session.stop_reason)
         return None
 
     def _judge(self, cut_short: Ending | None, ended: Exit, memory_killed: bool) -> Ending:

@@ -15,9 +15,11 @@ class NoReward(Exception):
 class BrokeGrader(Exception):
     """Twice no reward on the agent's work, though the untouched task gets one."""
 
-    def __init__(self, reason: str, keys: Iterable[str] = ("reward",)) -> None:
+    def __init__(
+        self, reason: str, keys: Iterable[str] = ("reward",), flags: Iterable[str] = ()
+    ) -> None:
         super().__init__(reason)
-        self.grade = Grade(0.0, dict.fromkeys(keys, 0.0))
+        self.grade = Grade(0.0, dict.fromkeys(keys, 0.0), flags=frozenset(flags))
 
 
 @dataclass(frozen=True)
