@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
+from orchestrator.archive.layout import QUEUE
 from orchestrator.archive.sweeps import Archive, SweepState
 from orchestrator.errors import BadInput
 from orchestrator.scheduler.embedded import Handover, Link
 from orchestrator.scheduler.needs import Needs
 from orchestrator.scheduler.status import FleetStatus, SweepStatus
-from orchestrator.scheduler.tally import QUEUE, tally
+from orchestrator.scheduler.tally import tally
 from orchestrator.settings import Settings
 from orchestrator.spec.plan import Plan
 

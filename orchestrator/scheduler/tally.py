@@ -4,14 +4,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from orchestrator.archive import layout
+from orchestrator.archive.index import Row
 from orchestrator.archive.sweeps import Archive
 from orchestrator.scheduler.status import NO_MODEL, SweepStatus
 from orchestrator.spec.outcome import Outcome
 from orchestrator.spec.plan import Plan
 from orchestrator.spec.result import Result
-
-QUEUE = "queue/"
-"""In the archive: an empty file for each sweep that a fleet has yet to finish."""
 
 
 class Tally(NamedTuple):
@@ -23,17 +21,18 @@ class Tally(NamedTuple):
 
 def tally(archive: Archive, plan: Plan, *, retry: bool = False) -> Tally:
     """With `retry`, every trial that has no reward is open."""
-    started = archive.started(plan)
+    rows = archive.rows(plan)
     queued = Counter[str]()
     for cell in plan.cells:
         queued[cell.model_label or NO_MODEL] += len(plan.tasks) * plan.repeats
     scored, unscored = bytearray(plan.size // 8 + 1), bytearray(plan.size // 8 + 1)
-    for trial in plan.trials() if started else ():
-        result = started.get(trial.id)
-        if result and (result.reward is not None or not (retry or _is_open(archive, result))):
-            bitmap = unscored if result.reward is None else scored
+    for trial in plan.trials() if rows else ():
+        row = rows.get(trial.id)
+        if row and (row.scored or not (retry or _is_open(archive, row))):
+            bitmap = scored if row.scored else unscored
             bitmap[trial.number // 8] |= 0x80 >> trial.number % 8
-            queued[result.model or NO_MODEL] -= 1
+            queued[trial.cell.model_label or NO_MODEL] -= 1
+    recorded_usd = sum(row.spent_usd or 0 for row in rows.values())
     state = archive.state(plan.name)
     status = SweepStatus(
         name=plan.name,
@@ -43,10 +42,8 @@ def tally(archive: Archive, plan: Plan, *, retry: bool = False) -> Tally:
         scored=int.from_bytes(scored).bit_count(),
         unscored=int.from_bytes(unscored).bit_count(),
         queued_by_model=queued,
-        errors=Counter(each.outcome for each in started.values() if each.reward is None),
-        spent_usd=max(
-            sum(each.spent_usd or 0 for each in started.values()), _metered(archive, plan.name)
-        ),
+        errors=Counter(row.outcome for row in rows.values() if not row.scored),
+        spent_usd=max(recorded_usd, _metered(archive, plan.name)),
         budget_usd=plan.budget_usd,
         priority=plan.priority,
         max_concurrent=plan.max_concurrent,
@@ -72,7 +69,8 @@ def _metered(archive: Archive, sweep: str) -> float:
         return 0
 
 
-def _is_open(archive: Archive, result: Result) -> bool:
+def _is_open(archive: Archive, row: Row) -> bool:
+    result = Result.model_validate_json(row.json)
     if result.outcome in (Outcome.PENDING, Outcome.CANCELLED):
         return True
     if not result.outcome.tried_again(transient=True):

@@ -2,10 +2,11 @@
 
 import structlog
 
+from orchestrator.archive.layout import QUEUE
 from orchestrator.archive.sweeps import Archive, SweepState
 from orchestrator.errors import BadInput
 from orchestrator.scheduler.ledger import Ledger
-from orchestrator.scheduler.tally import QUEUE, meter_key, tally
+from orchestrator.scheduler.tally import meter_key, tally
 
 _log = structlog.get_logger()
 

@@ -13,13 +13,13 @@ from pathlib import Path
 import uvloop
 from redis import RedisError
 
+from orchestrator.archive.layout import QUEUE
 from orchestrator.archive.sweeps import Archive
 from orchestrator.errors import BadInput
 from orchestrator.scheduler.client import unreachable
 from orchestrator.scheduler.ledger import Ledger
 from orchestrator.scheduler.needs import access_of
 from orchestrator.scheduler.status import Advert
-from orchestrator.scheduler.tally import QUEUE
 from orchestrator.settings import Settings, load_settings
 from worker.service.caretaker import Caretaker
 from worker.service.embedded import Host

@@ -1,0 +1,1 @@
+"""A sweep on three workers, under every fault that the fleet claims to survive."""
