@@ -9,20 +9,15 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/*
 COPY deploy/certs/ /usr/local/share/ca-certificates/
 RUN update-ca-certificates
-ENV PATH=/opt/sweepyard/bin:/opt/docker/bin:$PATH \
+ENV PATH=/opt/sweepyard/bin:$PATH \
     VIRTUAL_ENV=/opt/sweepyard \
     SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
     UV_COMPILE_BYTECODE=1 \
     UV_NO_CACHE=1
-COPY pyproject.toml constraints.txt deploy/conda_install.py /source/
+COPY pyproject.toml constraints.txt /source/
 RUN python3 -m venv /opt/sweepyard \
  && pip install --no-cache-dir --cert "$SSL_CERT_FILE" uv \
  && uv pip install --constraint /source/constraints.txt --requirement /source/pyproject.toml
-# For tasks that ship a compose file, and Dockerfiles that need BuildKit.
-RUN python /source/conda_install.py /opt/docker docker-cli docker-compose=2.40 \
- && mkdir -p /usr/local/lib/docker/cli-plugins \
- && ln -s /opt/docker/bin/docker-compose /usr/local/lib/docker/cli-plugins/ \
- && rm -rf /root/.cache
 
 # The worker, the dashboard and the command line.
 FROM libraries AS sweepyard
@@ -34,6 +29,7 @@ CMD ["worker"]
 
 # Redis and an S3 server, for the compose stack.
 FROM libraries AS services
+COPY deploy/conda_install.py /source/
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends redis-server \
  && rm -rf /var/lib/apt/lists/* \

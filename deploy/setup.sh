@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs and starts what this machine lacks, saying so first. Running it again changes nothing.
 #   usage: deploy/setup.sh PART...
-#   parts: python python-dev docker redis compose minio chromium images stack-settings all
+#   parts: python python-dev docker redis compose minio chromium debian images worker-image
+#          stack-settings uv all
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -135,13 +136,33 @@ import_stand_in() {
   rm -f "$TOOLS/debian.tar"
 }
 
+# A worker builds its images for its first trial, so one trial of nothing has it do that now.
 setup_images() {
   setup_debian
+  has_image sweepyard-base && has_image sweepyard-tools && return
+  say "building the base image, which takes a few minutes"
+  SWEEPYARD_HOME=$TOOLS/home SWEEPYARD_ARCHIVE=$TOOLS/home/archive SWEEPYARD_REDIS_URL='' \
+    sweepyard run -a nop -p starter -l 1 >"$TOOLS/images.log" || fail "$(<"$TOOLS/images.log")"
+}
+
+# The slow layers of deploy/Dockerfile, which the tests build on.
+setup_worker_image() {
+  local debian=debian:bookworm-slim
+  setup_debian
+  trust_host_certificates
+  ! has_image "$STAND_IN" || debian=$STAND_IN
+  say "bringing the worker's image up to date"
+  docker build --file deploy/Dockerfile --target libraries --tag sweepyard-libraries \
+    --build-arg "DEBIAN=$debian" . >"$TOOLS/build.log" 2>&1 || fail "$(tail "$TOOLS/build.log")"
+}
+
+# Behind a proxy that inspects TLS, the image must trust what this machine trusts.
+trust_host_certificates() {
+  [[ -z ${SSL_CERT_FILE:-} ]] || cp "$SSL_CERT_FILE" deploy/certs/host.crt
 }
 
 setup_stack_settings() {
-  # Behind a proxy that inspects TLS, the image must trust what this machine trusts.
-  [[ -z ${SSL_CERT_FILE:-} ]] || cp "$SSL_CERT_FILE" deploy/certs/host.crt
+  trust_host_certificates
   [[ -f deploy/.env ]] && return
   say "writing new passwords to deploy/.env, and the way in to deploy/client.env"
   local redis s3
@@ -170,7 +191,9 @@ new_password() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
 
 setup_all() {
   local part
-  for part in python_dev docker redis compose minio chromium images; do "setup_$part"; done
+  for part in python_dev docker redis compose minio chromium images worker_image; do
+    "setup_$part"
+  done
 }
 
 for part in "${@:-all}"; do

@@ -1,6 +1,7 @@
 """Settings, from the environment and the config file."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -47,6 +48,17 @@ class Settings(Config):
 
     def credentials(self) -> Credentials:
         return Credentials(variables=dict(os.environ), providers=self.providers, prices=self.prices)
+
+    def require_home(self) -> None:
+        """Creates it. Commands that only read the archive can do without."""
+        try:
+            self.home.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.home).close()
+        except OSError as error:
+            raise BadInput(
+                f"Cannot write to {self.home}: {error.strerror}. "
+                "Set SWEEPYARD_HOME to a folder that you can write to."
+            ) from error
 
 
 def config_path() -> Path:

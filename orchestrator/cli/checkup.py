@@ -2,7 +2,6 @@
 
 import secrets
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -120,13 +119,7 @@ class _Checks:
 
     def disk(self) -> str:
         home = self._settings.home
-        try:
-            home.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=home).close()
-        except OSError as error:
-            raise BadInput(
-                f"Cannot write to {home}: {error.strerror}. Set SWEEPYARD_HOME."
-            ) from None
+        self._settings.require_home()
         free = shutil.disk_usage(home).free
         found = f"{free / _GB:.0f} GB free in {home}"
         if free < _ENOUGH_DISK:

@@ -9,6 +9,7 @@ import click
 from orchestrator.cli.tables import print_table
 from orchestrator.cli.terminal import printable
 from orchestrator.scheduler.status import SweepStatus
+from orchestrator.spec.outcome import Outcome
 from orchestrator.spec.plan import Plan
 from orchestrator.spec.result import Result
 from orchestrator.units import dollars, duration
@@ -20,7 +21,7 @@ _ERROR_LINES = 6
 def print_closing(plan: Plan, started: Collection[Result], status: SweepStatus) -> None:
     headers = ["Task set", "Harness", "Model", ">Mean reward", ">Scored", ">Spent", ">Mean time"]
     print_table(headers, _rows(plan, started))
-    notes = [*_unscored(plan, started), *_flags(started), *_advice(plan, status)]
+    notes = [*_unscored(plan, started), *_worth_reading(started), *_advice(plan, status)]
     click.echo(printable("\n".join(["", *notes])))
 
 
@@ -65,9 +66,15 @@ def _unscored(plan: Plan, started: Collection[Result]) -> Iterator[str]:
         yield f"No reward: {pending:,} pending"
 
 
-def _flags(started: Collection[Result]) -> Iterator[str]:
-    if counts := Counter(flag for result in started for flag in result.flags):
-        yield f"Flagged: {', '.join(f'{count:,} {flag}' for flag, count in counts.most_common())}"
+def _worth_reading(started: Collection[Result]) -> Iterator[str]:
+    scored = [result.outcome for result in started if result.reward is not None]
+    groups = {
+        "Scored, but not completed": Counter(each for each in scored if each != Outcome.COMPLETED),
+        "Flagged": Counter(flag for result in started for flag in result.flags),
+    }
+    for title, counts in groups.items():
+        if counts:
+            yield f"{title}: {', '.join(f'{n:,} {name}' for name, n in counts.most_common())}"
 
 
 def _advice(plan: Plan, status: SweepStatus) -> Iterator[str]:

@@ -108,4 +108,7 @@ def _load_env_file(_: click.Context, __: click.Parameter, path: Path | None) -> 
         from orchestrator.formats.user_files import read_text
 
         values = dotenv_values(stream=io.StringIO(read_text(path)))
-        os.environ.update({name: value for name, value in values.items() if value is not None})
+        try:
+            os.environ.update({name: value for name, value in values.items() if value is not None})
+        except ValueError as error:
+            raise click.BadParameter(f"{path} holds what no variable here can: {error}") from None

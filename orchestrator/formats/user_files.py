@@ -68,7 +68,8 @@ def parse_document(text: str, syntax: Literal["toml", "yaml"], origin: str) -> d
             if count > MAX_VALUES:
                 raise BadInput(f"{origin} holds more than {MAX_VALUES:,} values, the limit.")
     except ValueError as error:
-        raise BadInput(f"{origin} is not valid {syntax.upper()}: {error}") from error
+        hint = ". Replace its no-break spaces with plain ones." if "\xa0" in text else ""
+        raise BadInput(f"{origin} is not valid {syntax.upper()}: {error}{hint}") from error
     except RecursionError:
         raise BadInput(f"{origin} is nested more than {MAX_DEPTH} deep, the limit.") from None
     return document

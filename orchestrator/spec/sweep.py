@@ -59,6 +59,7 @@ Count = Annotated[int, Field(gt=0, lt=2**53)]
 Duration = Annotated[Amount, BeforeValidator(seconds, json_schema_input_type=float | str)]
 Dollars = Annotated[Amount, BeforeValidator(_dollars)]
 Word = Annotated[str, Field(min_length=1)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 SweepName = Annotated[str, AfterValidator(_sweep_name)]
 
 
@@ -72,7 +73,7 @@ class HarnessEntry(HarnessOptions):
 class ModelEntry(Frozen):
     use: Word
     label: Word | None = None
-    effort: Word | None = None
+    effort: Effort | None = None
     params: dict[str, JsonValue] = {}
     max_concurrent: Count | None = None
 
@@ -110,7 +111,7 @@ class Sweep(Selection):
     max_concurrent: Count | None = None
     max_retries: Annotated[int, Field(ge=0, le=100)] | None = None
     priority: Annotated[int, Field(ge=-100, le=100)] = 0
-    effort: Word | None = None
+    effort: Effort | None = None
     """For each model that sets none."""
     judge: ModelEntry | None = None
     """`none` accepts the raw score of a task that needs a judge."""

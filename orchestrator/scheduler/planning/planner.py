@@ -96,10 +96,13 @@ def _check_work(
     harnesses = {cell.harness.label: cell.harness for cell in cells}.values()
     oracle = any(harness.builtin == "oracle" for harness in harnesses)
     solves = oracle or any(cell.model and cell.model.use == "mock/solver" for cell in cells)
+    allowed_compose = settings.sandbox.allow_compose
     refusals.refuse(
         refusals.written_secrets(sweep, settings.credentials().variables),
         refusals.withheld_variables(tasks, conditions.passed_variables, solution=solves),
         refusals.unjudged_tasks([] if sweep.judge else tasks),
         refusals.unsolved_tasks(tasks if oracle else []),
         refusals.misfits(harnesses, tasks),
+        # In a fleet that is for each worker's operator to say.
+        refusals.privileged_tasks([] if settings.redis_url else tasks, allowed_compose),
     )

@@ -1,7 +1,8 @@
 """What would fail, mislead or leak if the sweep were started."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import ParamSpec
 
 from orchestrator.errors import BadInput
 from orchestrator.formats.harnesses.fit import check_fit
@@ -13,6 +14,7 @@ from orchestrator.spec.sweep import Sweep
 from orchestrator.spec.task import Task
 from orchestrator.spec.variables import needed_by_task
 
+P = ParamSpec("P")
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SECRET_LENGTH = 16
 
@@ -25,19 +27,13 @@ def refuse(*problems: Iterable[str]) -> None:
 
 def unknown_models(models: Sequence[Model], credentials: Credentials) -> Iterator[str]:
     for model in models:
-        try:
-            check_model(model, credentials.providers)
-        except BadInput as error:
-            yield str(error)
+        yield from _raised(check_model, model, credentials.providers)
 
 
 def missing_keys(models: Sequence[Model], credentials: Credentials) -> Iterator[str]:
     for model in models:
-        try:
-            if not model.is_mock:
-                resolve_provider(model.provider, credentials)
-        except BadInput as error:
-            yield str(error)
+        if not model.is_mock:
+            yield from _raised(resolve_provider, model.provider, credentials)
 
 
 def unset_variables(names: Iterable[str], variables: Mapping[str, str]) -> Iterator[str]:
@@ -79,12 +75,7 @@ def unjudged_tasks(tasks: Sequence[Task]) -> Iterator[str]:
 
 def misfits(harnesses: Iterable[Harness], tasks: Sequence[Task]) -> Iterator[str]:
     for harness in harnesses:
-        errors = []
-        for task in tasks:
-            try:
-                check_fit(harness, task)
-            except BadInput as error:
-                errors.append(str(error))
+        errors = [error for task in tasks for error in _raised(check_fit, harness, task)]
         yield from errors[:3]
         if errors[3:]:
             yield f"{harness.label} does not fit {len(errors) - 3} more tasks either."
@@ -97,6 +88,16 @@ def unsolved_tasks(tasks: Sequence[Task]) -> Iterator[str]:
             f"`oracle` runs a reference solution, and there is none for {listed(names)}. "
             "Leave those tasks out with -x."
         )
+
+
+def privileged_tasks(tasks: Sequence[Task], allowed: Collection[str]) -> Iterator[str]:
+    for task in tasks:
+        environments = (task.environment, *(step.verifier.environment for step in task.steps))
+        if asked := [key for each in environments if each for key in each.compose_privileges]:
+            from orchestrator.formats.compose.privileges import refuse_unless_allowed
+
+            for problem in _raised(refuse_unless_allowed, asked, allowed):
+                yield f"{task.name}: {problem}"
 
 
 def written_secrets(sweep: Sweep, variables: Mapping[str, str]) -> Iterator[str]:
@@ -116,6 +117,14 @@ def written_secrets(sweep: Sweep, variables: Mapping[str, str]) -> Iterator[str]
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - 5} more" if names[5:] else ""
     return ", ".join(names[:5]) + more
+
+
+def _raised(check: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> list[str]:
+    try:
+        check(*args, **kwargs)
+    except BadInput as error:
+        return [str(error)]
+    return []
 
 
 def _is_secret(name: str, value: str) -> bool:

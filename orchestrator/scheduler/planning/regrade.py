@@ -27,7 +27,7 @@ def regrade_plan(archive: Archive, name: str, asked: Sweep, settings: Settings) 
     check_models(called_models(plan), settings, dollar_limit=bool(asked.budget))
 
     cache, store = settings.home / "cache", archive.store
-    fetched = in_parallel(store, lambda t: fetch_task(store, t.digest, cache / "tasks"), plan.tasks)
+    fetched = in_parallel(store, lambda t: fetch_task(store, t.digest, cache / "packs"), plan.tasks)
     old = {planned: task for planned, (task, _) in zip(plan.tasks, fetched, strict=True)}
     found = choose_tasks(asked.tasks, Selection(), Path(), cache) if asked.tasks else []
     fixed = _match(plan, found)
@@ -42,16 +42,16 @@ def regrade_plan(archive: Archive, name: str, asked: Sweep, settings: Settings) 
     return plan.model_copy(update={"tasks": tuple(packed.get(each, each) for each in plan.tasks)})
 
 
-def missing_state(task: Task, attempt: Attempt) -> str | None:
+def _missing_state(task: Task, attempt: Attempt) -> str | None:
     """What a grader could have seen at the time that the archive does not hold."""
     if len(task.steps) > 1:
         return "only its last step's files are archived"
+    if attempt.change and not attempt.change.complete:
+        return "some of what it left is not archived"
+    if task.steps[0].verifier.environment:
+        return None  # A separate verifier never saw more than the artifacts.
     if task.environment.compose:
         return "the state of its side services is not archived"
-    if task.companion and task.companion.hooks:
-        return "the state of its hooks is not archived"
-    if attempt.change and not attempt.change.complete:
-        return "some of what the agent wrote is not archived"
     if attempt.change and attempt.change.processes_left:
         return "the agent left processes running"
     return None
@@ -109,7 +109,7 @@ def _missing_states(
     def check(trial: Trial) -> str | None:
         shown = results[trial.id].attempt
         attempt = next(each for each in archive.attempts(worked, trial.id) if each.id == shown)
-        return missing_state(tasks[trial.task], attempt)
+        return _missing_state(tasks[trial.task], attempt)
 
     trials = [trial for trial in plan.trials() if trial.id in results]
     if not trials:

@@ -139,3 +139,13 @@ def test_all_problems_of_fit_are_reported_together(plan, tmp_path):
     skilled.write_text(skilled.read_text() + 'skills_dir = "/skills"')
     with pytest.raises(BadInput, match=r"(?s)none for unsolved.*skilled needs skills"):
         plan(harnesses=["oracle", "baseline"], models="mock/idle")
+
+
+def test_a_privileged_compose_file_needs_the_configs_consent(plan, tmp_path, home):
+    (tmp_path / "mine/a2/environment").mkdir()
+    compose = tmp_path / "mine/a2/environment/docker-compose.yaml"
+    compose.write_text("services: {main: {privileged: true}}")
+    with pytest.raises(BadInput, match=r"a2: .*services.main.privileged"):
+        plan()
+    (home / "config.toml").write_text('[sandbox]\nallow_compose = "privileged"')
+    assert plan().size == 3

@@ -1,0 +1,39 @@
+import os
+
+from tests.waiting import free_port
+
+
+def findings(sweepyard, *flags, exits=0, **variables):
+    found = sweepyard.json("doctor", *flags, env=os.environ | variables, exits=exits)
+    return {each["check"]: f"{each['status']}: {each['detail']}" for each in found}
+
+
+def test_a_sound_machine_passes_and_no_key_is_printed(sweepyard, s3_archive, redis_url):
+    found = findings(sweepyard, SWEEPYARD_REDIS_URL=redis_url)
+    assert found["archive"] == f"ok: {s3_archive} can be written and read"
+    assert found["clock"] == "ok: agrees with Docker and Redis"
+    assert "no worker is alive" in found["redis"]
+    found = findings(sweepyard, "-m", "openai/gpt-5", OPENAI_API_KEY="sk-canary")
+    assert found["keys"].startswith("ok")
+    assert "sk-canary" not in str(found)
+
+
+def test_each_failure_names_its_fix(sweepyard):
+    broken = {"DOCKER_HOST": "unix:///absent.sock", "SWEEPYARD_HOME": "/dev/null/home"}
+    found = findings(sweepyard, "-m", "openai/gpt-5", exits=1, **broken)
+    fixes = {
+        "docker": "DOCKER_HOST",
+        "archive": "SWEEPYARD_ARCHIVE",
+        "disk": "SWEEPYARD_HOME",
+        "keys": "OPENAI_API_KEY",
+    }
+    for check, fix in fixes.items():
+        assert found[check].startswith("failed")
+        assert fix in found[check]
+
+
+def test_a_redis_out_of_reach_is_named_without_its_password(sweepyard):
+    url = f"redis://:hunter2@127.0.0.1:{free_port()}"
+    found = findings(sweepyard, exits=1, SWEEPYARD_REDIS_URL=url)
+    assert "SWEEPYARD_REDIS_URL" in found["redis"]
+    assert "hunter2" not in str(found)

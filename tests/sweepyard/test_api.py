@@ -1,0 +1,26 @@
+import pytest
+
+import sweepyard
+from tests.orchestrator.scheduler.planning.small_tasks import write_task
+
+
+def test_a_sweep_is_cancelled_resumed_and_read(tmp_path, monkeypatch):
+    config = '[solution.env]\nNAP = "${NAP}"'
+    task = write_task(tmp_path / "nap", config=config, solve="sleep $NAP; touch /workspace/answer")
+    monkeypatch.setenv("NAP", "250")
+    sweep = sweepyard.launch(harnesses="oracle", tasks=task, name="s", pass_env="NAP")
+    assert sweep.cancel().wait().status().state == "cancelled"
+
+    monkeypatch.setenv("NAP", "0")
+    (result,) = sweepyard.Sweep("s").resume().wait().results()
+    assert (result.outcome, result.reward) == (sweepyard.Outcome.COMPLETED, 1)
+    assert sweep.calls("nap") == []
+    assert sweep.report().leaderboard[0].mean == 1
+    assert sweepyard.sweeps() == ["s"]
+
+
+def test_a_misspelt_keyword_or_name_is_bad_input():
+    with pytest.raises(sweepyard.BadInput, match="Did you mean 'repeats'"):
+        sweepyard.launch(harnesses="nop", tasks="starter", repeat=3)
+    with pytest.raises(sweepyard.BadInput, match="has no sweep 'absent'"):
+        sweepyard.Sweep("absent")
