@@ -1,0 +1,114 @@
+"""A worker's memory: in a crowd of streaming trials, through a flood, and over a long soak."""
+
+import argparse
+import shutil
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+import docker
+import psutil
+
+from benchmarks.model_server import model_server
+from benchmarks.rig import Rig, open_rig
+
+Sample = TypeVar("Sample")
+MB = 2**20
+STREAM = (
+    'curl -sfN $OPENAI_BASE_URL/chat/completions -H "Authorization: Bearer $OPENAI_API_KEY"'
+    ' --json \'{"stream": true, "messages": [{"role": "user", "content": "Hi"}]}\''
+    " | grep -q DONE && grep -o '[0-9]\\+' $SWEEPYARD_PROMPT_FILE > answer"
+)
+
+
+def sampled(work: Callable[[], object], sample: Callable[[], Sample], every: float) -> list[Sample]:
+    samples = []
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        while not running.done():
+            samples.append(sample())
+            time.sleep(every)
+        running.result()
+    return samples
+
+
+def pss(process: psutil.Process) -> float:
+    with suppress(psutil.Error):
+        return process.memory_full_info().pss / MB
+    return 0
+
+
+def crowd(rig: Rig, trials: int) -> None:
+    """Needs the engine on this host, to see the sandboxes' processes."""
+    with model_server(words=trials // 2 + 10, pause=1) as url:
+        rig.env |= {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "sk-benchmark"}
+        sweep = ("-a", rig.harness(STREAM), "-m", "openai/gpt-5", "-p", rig.tasks(trials))
+        with rig.worker("-n", trials) as worker:
+
+            def sample() -> tuple[int, float, float]:
+                everything = list(psutil.process_iter(["name"]))
+                inits = [each for each in everything if each.info["name"] == "sweepyard"]
+                inits = [each for each in inits if each.pid != worker.pid and _is_init(each)]
+                streaming = sum(each.info["name"] == "curl" for each in everything)
+                return streaming, pss(psutil.Process(worker.pid)), sum(map(pss, inits))
+
+            at_once, own, inits = max(sampled(lambda: rig.sweep(*sweep), sample, every=5))
+    print(f"{at_once} of {trials} trials streaming at once, with no error. PSS for each:")
+    print(f"  worker and proxy {own / at_once:.2f} MB, init and relay {inits / at_once:.2f} MB")
+
+
+def _is_init(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.cmdline()[0].startswith("/.sweepyard/")
+    return False
+
+
+def flood(rig: Rig, gigabytes: int) -> None:
+    tasks = rig.tasks(solution=f"yes 'a line of a log' | head -c {gigabytes}G")
+    with rig.worker() as worker:
+        rig.sweep("-a", "oracle", "-p", rig.tasks())
+        process = psutil.Process(worker.pid)
+        memory = sampled(lambda: rig.sweep("-a", "oracle", "-p", tasks), lambda: pss(process), 0.2)
+    print(f"Through a {gigabytes} GB log the worker held {min(memory):.0f}-{max(memory):.0f} MB")
+
+
+def soak(rig: Rig, trials: int) -> None:
+    api = docker.from_env().api
+    sweep = ("-a", "oracle", "-p", rig.tasks(50), "-k", trials // 50)
+    with rig.worker() as worker:
+        process = psutil.Process(worker.pid)
+        owner = {"label": f"sweepyard.owner={rig.read('status')['workers'][0]['name']}"}
+        archive = rig.folder / "home" / "archive"
+
+        def sample() -> tuple[float, int, int, float]:
+            archived = sum(path.stat().st_blocks * 512 for path in _existing(archive))
+            disk = shutil.disk_usage(api.info()["DockerRootDir"]).used - archived
+            containers = len(api.containers(all=True, quiet=True, filters=owner))
+            return pss(process), process.num_fds(), containers, disk / MB
+
+        samples = sampled(lambda: rig.sweep(*sweep), sample, every=max(trials / 100, 2))
+    print(f"Soak of {trials} trials: worker MB, descriptors, containers, disk MB less the archive")
+    for memory, descriptors, containers, disk in samples[1:]:
+        print(f"  {memory:6.0f} {descriptors:4} {containers:4} {disk - samples[1][3]:+6.0f}")
+
+
+def _existing(folder):
+    return (path for path in folder.rglob("[!.]*") if path.exists())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--crowd", type=int, default=200, metavar="TRIALS")
+    parser.add_argument("--flood", type=int, default=5, metavar="GB")
+    parser.add_argument("--soak", type=int, default=5000, metavar="TRIALS")
+    options = parser.parse_args()
+    with open_rig() as rig:
+        for measure, size in ((crowd, options.crowd), (flood, options.flood), (soak, options.soak)):
+            if size:
+                measure(rig, size)
+
+
+if __name__ == "__main__":
+    main()
