@@ -18,6 +18,10 @@ import zstandard
 
 from orchestrator.spec.call import Call
 
+# An attempt is stopped once its log passes either. A reader takes twice as much, and no more.
+MAX_LOG_BYTES = 512 * 2**20
+MAX_LIST_ITEMS = 25_000_000
+
 _REMEMBERED_PIECES = 50_000
 _LARGEST_WINDOW_LOG = 26
 
@@ -30,8 +34,13 @@ class CallLogWriter:
         self._scrub = scrub
         self._numbers: dict[bytes, int] = {}
         self._pieces = 0
+        self._list_items = 0
         self.size = 0
         """Before compression."""
+
+    @property
+    def full(self) -> bool:
+        return self.size > MAX_LOG_BYTES or self._list_items > MAX_LIST_ITEMS
 
     def write(self, *calls: Call) -> None:
         lines = self._scrub(b"".join(map(self._line, calls)))
@@ -59,6 +68,8 @@ class CallLogWriter:
         line = call.model_dump(mode="json", exclude={"request", "response"}, exclude_defaults=True)
         line["response"] = call.response
         if isinstance(call.request, dict):
+            lists = (value for value in call.request.values() if isinstance(value, list))
+            self._list_items += sum(map(len, lists))
             new = line["pieces"] = []
             line["layout"] = {
                 key: _runs(self._number(item, new) for item in value)
@@ -80,21 +91,45 @@ class CallLogWriter:
 
 
 def read_calls(stream: BinaryIO) -> Iterator[Call]:
-    """In the order in which they ended. Calls share their equal pieces, so do not change them."""
-    pieces: list[Any] = []
-    for text in _decompressed(stream):
-        if not text.endswith(b"\n"):  # Still being written, or its worker was killed.
-            return
-        line = orjson.loads(text)
-        if "layout" in line:
-            pieces += line.pop("pieces")
-            line["request"] = {
-                key: pieces[place]
-                if isinstance(place, int)
-                else [piece for first, end in place for piece in pieces[first:end]]
-                for key, place in line.pop("layout").items()
-            }
-        yield Call.model_validate(line)
+    """In the order in which they ended. Calls share their equal pieces, so do not change them.
+
+    Raises ValueError for a file that is damaged, or that would unpack to more than any attempt's.
+    """
+    pieces = _Pieces()
+    lines, room = _decompressed(stream), 2 * MAX_LOG_BYTES
+    try:
+        # A last line with no end is still being written, or its worker was killed.
+        while (text := lines.readline(room)).endswith(b"\n"):
+            room -= len(text)
+            line = orjson.loads(text)
+            if "layout" in line:
+                line["request"] = pieces.request(line.pop("pieces"), line.pop("layout"))
+            yield Call.model_validate(line)
+    except (zstandard.ZstdError, AttributeError, LookupError, TypeError) as error:
+        raise ValueError(f"the record of calls is damaged: {error!r}") from error
+    if len(text) == room:
+        raise ValueError("the record of calls unpacks to more than any attempt can write")
+
+
+class _Pieces:
+    def __init__(self) -> None:
+        self._pieces: list[Any] = []
+        self._room = 2 * MAX_LIST_ITEMS
+
+    def request(self, new: list[Any], layout: dict[str, Any]) -> dict[str, Any]:
+        self._pieces += new
+        return {key: self._value(place) for key, place in layout.items()}
+
+    def _value(self, place: int | list[list[int]]) -> Any:
+        if isinstance(place, int):
+            return self._pieces[place]
+        items = []
+        for first, end in place:
+            items += (run := self._pieces[first:end])
+            self._room -= len(run)
+            if self._room < 0:
+                raise ValueError("the recorded requests are longer than any attempt can send")
+        return items
 
 
 def _decompressed(stream: BinaryIO) -> BinaryIO:

@@ -158,7 +158,9 @@ class Exchange:
             raise
         finally:
             if self.answered:
-                self._status, self.route.answered = 200, True
+                self._status = 200
+                if self.request.endpoint.billed:
+                    self.route.answered.add(self.request.kind)
 
     def _in_wrong_dialect(self) -> bool:
         """Whether the upstream has just learnt that it lacks the one that was tried."""
@@ -176,6 +178,11 @@ class Exchange:
             translated = outgoing.dialect is not self.request.dialect
             if translated or any(name in str(failure) for name in fixed):
                 failure.cause = Cause.MISMATCH
+        # Or an agent could escape its score by sending nonsense from its shell.
+        in_character = not self.route.answered or self.request.kind in self.route.answered
+        plausible = self.request.has_conversation and (in_character or self.request.offers_tools)
+        if failure.cause is Cause.MISMATCH and failure.status < 500 and not plausible:
+            failure.cause = Cause.AGENT
         return failure
 
     async def _wait(self, failure: Failure, tried_at: float) -> bool:

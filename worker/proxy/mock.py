@@ -28,7 +28,7 @@ _LAST_COMMAND = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _EDITS_BY_LISTING = "file listing"
 _FINISH_TOOLS = ("finish", "attempt_completion", "submit", "task_done", "final_answer")
 _HEREDOC = re.compile(
-    r"^cat\s*> *(?P<path>\S+) *<< *\W*(?P<end>\w+)\W*?\n(?P<text>.*?)^(?P=end)$",
+    r"^cat\s*> *(?P<path>[^/\s]\S*) *<< *\W*(?P<end>\w+)\W*?\n(?P<text>.*?)^(?P=end)$",
     re.MULTILINE | re.DOTALL,
 )
 _EMPTY_VALUES = {"boolean": False, "integer": 0, "number": 0, "array": [], "object": {}}

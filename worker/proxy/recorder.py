@@ -9,8 +9,6 @@ from orchestrator.spec.call import Call
 from orchestrator.spec.outcome import Fault, Outcome
 from worker.secrets import Scrubber
 
-MAX_LOG_BYTES = 2**30
-
 _DELAY = 0.25
 _MAX_PENDING_BYTES = 2**20
 
@@ -25,9 +23,9 @@ class Recorder:
         self._fault: Fault | None = None
 
     def used_up(self) -> str | None:
-        if self._log.size <= MAX_LOG_BYTES:
-            return None
-        return f"This trial's calls have filled the {MAX_LOG_BYTES >> 20} MB that are kept of them."
+        return (
+            "This trial's calls have filled the room for their record." if self._log.full else None
+        )
 
     def add(self, call: Call, size: int) -> None:
         self._pending.append(call)

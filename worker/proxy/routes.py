@@ -36,7 +36,7 @@ class Routes:
         grant = self._grant
         if grant.replay is not None:
             recording = ReplayUpstream(call for call in grant.replay if call.role == role)
-            return Route(model, recording, tariff, Scrubber(()), answered=True)
+            return Route(model, recording, tariff, Scrubber(()))
         if model.is_mock:
             return Route(model, MockUpstream(model.name, grant.solution), tariff, Scrubber(()))
         try:

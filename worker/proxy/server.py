@@ -10,6 +10,7 @@ from itertools import islice
 
 import orjson
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from worker.proxy.delivery import EVENT_STREAM, Caller
 from worker.proxy.dialects import CHAT, HARNESS_DIALECTS
@@ -20,7 +21,7 @@ from worker.proxy.upstream import Request
 MAX_REQUEST_BYTES = 50 * 2**20
 MAX_CONNECTIONS = 64
 # Parsed, a value takes some twenty times the room that it can have on the wire.
-MAX_VALUES = 2_000_000
+MAX_VALUES = 500_000
 
 _MAX_HELD_BYTES = 64 * 2**20
 _MAX_PIPELINED_BYTES = 2**16
@@ -39,9 +40,12 @@ class Refused(Exception):
 
 class Server:
     def __init__(
-        self, token: Callable[[], str | None], serve: Callable[[Request, Caller], Awaitable[None]]
+        self,
+        token: Callable[[], str | None],
+        serve: Callable[[Request, Caller], Awaitable[None]],
+        broke: Callable[[Exception, Caller], None],
     ) -> None:
-        self._token, self._serve = token, serve
+        self._token, self._serve, self._broke = token, serve, broke
         self._http = web.Server(self._handle, handler_cancellation=True)
         self._held_bytes = 0
 
@@ -72,10 +76,13 @@ class Server:
             caller.connection.answering = True
             await self._serve(request, caller)
         except Refused as refusal:
-            error = orjson.dumps(dialect.error_reply(refusal.status, str(refusal)))
+            message = str(refusal).encode(errors="replace").decode()
+            reply = orjson.dumps(dialect.error_reply(refusal.status, message))
             again = "true" if refusal.status == 429 else "false"
             headers = {"content-type": JSON_TYPE, "x-should-retry": again}
-            await caller.reply(refusal.status, headers, error)
+            await caller.reply(refusal.status, headers, reply)
+        except Exception as error:  # noqa: BLE001
+            self._broke(error, caller)
         finally:
             self._held_bytes -= sum(map(len, chunks))
         return caller.response or web.Response(status=503)
@@ -101,7 +108,7 @@ class Server:
                     raise Refused(413, f"A request may have {MAX_REQUEST_BYTES >> 20} MB at most.")
                 if self._held_bytes > _MAX_HELD_BYTES:
                     raise Refused(429, "Too many large requests at once.")
-        except web.RequestPayloadError as error:
+        except (web.RequestPayloadError, HttpProcessingError, ConnectionError) as error:
             raise Refused(400, f"The body cannot be read: {error}") from error
 
 
@@ -173,7 +180,7 @@ class _EventStream(web.StreamResponse):
 
 def _recognised(http: web.BaseRequest) -> tuple[HarnessDialect, Endpoint | None]:
     for dialect in HARNESS_DIALECTS:
-        endpoint = dialect.recognise(http.path, http.headers)
+        endpoint = dialect.recognise(http.path, http.headers) if http.path.isprintable() else None
         if endpoint and http.method == ("GET" if endpoint is Endpoint.MODELS else "POST"):
             return dialect, endpoint
     return CHAT, None

@@ -39,7 +39,7 @@ class Switchboard:
         self._meter = session.grant.meter
         self._numbers = itertools.count(1)
         self._open: dict[Exchange, asyncio.Task[None]] = {}
-        self.server = Server(lambda: None if session.revoked else session.token, self._serve)
+        self.server = Server(self._live_token, self._serve, self._broke)
         self.called = False
 
     def abandon_all(self) -> None:
@@ -76,6 +76,9 @@ class Switchboard:
             )
         choices = as_objects(exchange.reply().get("choices"))[:1]
         return "".join(content_text(as_object(c.get("message")).get("content")) for c in choices)
+
+    def _live_token(self) -> str | None:
+        return None if self._session.revoked else self._session.token
 
     async def _serve(self, request: Request, caller: Caller) -> None:
         self.called = self.called or request.endpoint.billed
@@ -129,11 +132,15 @@ class Switchboard:
                 if not exchange.abandoned:
                     self._account.weigh(exchange)
                 self._account.settle(exchange)
-        except Exception as error:  # A bug of ours must never become the agent's score.
-            log.exception("proxy.call_failed")
-            message = f"The proxy failed with {type(error).__name__}. See the worker's log."
-            self._account.stop(Fault(Outcome.INFRA_ERROR, message, transient=True))
-            exchange.caller.cut()
+        except Exception as error:  # noqa: BLE001
+            self._broke(error, exchange.caller)
+
+    def _broke(self, error: Exception, caller: Caller) -> None:
+        """An error of ours must never become the agent's score."""
+        log.error("proxy.failed", exc_info=error)
+        message = f"The proxy failed with {type(error).__name__}. See the worker's log."
+        self._account.stop(Fault(Outcome.INFRA_ERROR, message, transient=True))
+        caller.cut()
 
     def _abandon(self, exchange: Exchange) -> None:
         task = self._open.get(exchange)

@@ -11,7 +11,7 @@ from orchestrator.spec.call import Usage
 from orchestrator.spec.model import Model
 from orchestrator.spec.prices import Tariff
 from worker.proxy.dialects.dialect import Dialect, Endpoint, HarnessDialect
-from worker.proxy.payload import JSON_TYPE, Json
+from worker.proxy.payload import JSON_TYPE, Json, as_objects
 from worker.secrets import Scrubber
 
 
@@ -31,6 +31,15 @@ class Request(NamedTuple):
     def offers_tools(self) -> bool:
         """Side calls, such as for a title or a summary, offer none."""
         return bool(self.body.get("tools"))
+
+    @property
+    def kind(self) -> tuple[str, bool]:
+        return self.dialect.api, self.offers_tools
+
+    @property
+    def has_conversation(self) -> bool:
+        turns = self.body.get(self.dialect.conversation_key)
+        return bool(turns and (isinstance(turns, str | dict) or as_objects(turns) == turns))
 
 
 class Outgoing(NamedTuple):
@@ -77,5 +86,6 @@ class Route:
     tariff: Tariff | None
     keys: Scrubber
     """Keeps a provider that quotes its key from handing it to the sandbox."""
-    answered: bool = False
+    answered: set[tuple[str, bool]] = field(default_factory=set)
+    """The kinds of request that have had a reply."""
     signatures: dict[str, str] = field(default_factory=dict)

@@ -41,14 +41,18 @@ class FakeProvider:
         self.url = ""
         self.script = deque()
         self.received = []
+        self.otherwise = self._stock_reply
 
     async def handle(self, request):
         raw = await request.content.read()
         self.received.append(Received(request.raw_path, request.headers, raw))
         if self.script:
             return await self.script.popleft()(request)
+        return await self.otherwise(request, json.loads(raw))
+
+    async def _stock_reply(self, request, body):
         api = next(api for part, api in _API_BY_PATH.items() if part in request.path)
-        if "stream" in request.path or json.loads(raw).get("stream"):
+        if "stream" in request.path or body.get("stream"):
             return await streams(*REPLIES[api].stream())(request)
         return web.json_response(REPLIES[api].whole())
 

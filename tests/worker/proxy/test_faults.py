@@ -192,6 +192,22 @@ async def test_request_that_our_translation_or_settings_spoilt_is_not_the_agents
         assert (session.fault.outcome, session.fault.transient) == (Outcome.PROVIDER_ERROR, False)
 
 
+async def test_nonsense_that_cannot_be_translated_is_the_agents(start):
+    attempt = await start()
+    await attempt.post({"messages": [1]}, "/v1/messages")
+    assert attempt.session.fault is None
+
+    await attempt.post(HELLO)
+    status, _ = await attempt.post(
+        {
+            "contents": [{"parts": [{"text": 1}]}],
+            "tool_config": {"function_calling_config": {"mode": 1}},
+        },
+        "/v1/models/m:generateContent",
+    )
+    assert (status, attempt.session.fault) == (400, None)
+
+
 async def test_missing_model_stops_it_but_an_agent_cannot_feign_that(start, provider, meter):
     attempt = await start()
     await attempt.post()

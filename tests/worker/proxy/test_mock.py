@@ -6,7 +6,7 @@ from orchestrator.spec.model import Model
 from tests.worker.proxy.rig import HELLO
 from tests.worker.proxy.test_pairs import REQUESTS
 
-SOLUTION = "cat > answer.txt <<'EOF'\n42\nEOF\n"
+SOLUTION = "cat > /solution/solve.sh <<'END'\ncat > answer.txt <<'EOF'\n42\nEOF\nEND\n"
 
 
 async def solution():

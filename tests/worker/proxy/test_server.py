@@ -10,9 +10,10 @@ import zstandard
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from orchestrator.archive import call_log
 from orchestrator.spec.outcome import Outcome
 from tests.worker.proxy.rig import HELLO, streams, until
-from worker.proxy import recorder, server
+from worker.proxy import server
 
 
 def saying(text):
@@ -127,7 +128,7 @@ async def test_large_requests_at_once_are_held_only_up_to_a_cap(start, provider,
 
 
 async def test_agent_that_fills_the_record_is_over_budget(start, monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_LOG_BYTES", 2**20)
+    monkeypatch.setattr(call_log, "MAX_LOG_BYTES", 2**20)
     attempt = await start()
 
     statuses = [(await attempt.post(saying(letter * 2**21)))[0] for letter in "ab"]

@@ -132,6 +132,7 @@ class HarnessDialect(Dialect):
     api: ClassVar[HarnessApi]
     endpoints: ClassVar[Mapping[Endpoint, str]]
     """The path of each, below the version."""
+    conversation_key: ClassVar[str] = "messages"
     stream_end: ClassVar[bytes] = b""
 
     def path(self, endpoint: Endpoint, model: str, stream: bool) -> str:

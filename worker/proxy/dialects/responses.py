@@ -37,6 +37,7 @@ class Responses(HarnessDialect):
     api = "openai-responses"
     library_format = "open_responses"
     assembly = _Assembly
+    conversation_key = "input"
     endpoints: ClassVar = {
         Endpoint.TURN: "/responses",
         Endpoint.COMPACT: "/responses/compact",

@@ -39,19 +39,24 @@ class Tidier:
     def __init__(self, notes: Notes) -> None:
         self._notes = notes
         self._items: dict[int, Json] = {}
+        self._done = 0
         self._parts: set[tuple[int, str, int]] = set()
 
     def tidy(self, event: Json, tokens: Tokens | None) -> Iterator[Json]:
+        # A server that numbers nothing speaks of one item at a time.
+        event = {"output_index": self._done, **event}
+        self._done += event["type"] == "response.output_item.done"
         if "response" in event:
             yield _numbered({**event, "response": self._response(event["response"], tokens)})
         elif "item" in event:
             yield from map(_numbered, self._item(event))
-        elif event.get("output_index") in self._items and event["type"].endswith(".delta"):
+        elif event["output_index"] in self._items and event["type"].endswith(".delta"):
             yield from map(_numbered, self._delta(event))
 
     def _response(self, response: Json, tokens: Tokens | None) -> Json:
-        kept = {key: response.get(key) for key in ("id", "model", "status", "incomplete_details")}
-        kept |= {"object": "response", "created_at": 0, "output": list(self._items.values())}
+        kept = present({key: response.get(key) for key in ("id", "status", "incomplete_details")})
+        kept |= {"object": "response", "created_at": 0, "model": self._notes.model.name}
+        kept["output"] = list(self._items.values())
         if tokens:
             kept["usage"] = {
                 "input_tokens": tokens.input,

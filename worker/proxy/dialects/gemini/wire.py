@@ -58,6 +58,7 @@ class Gemini(HarnessDialect):
     api = "gemini"
     library_format = Chat.library_format
     assembly = _Assembly
+    conversation_key = "contents"
     param_places: ClassVar = {
         "effort": ("generationConfig", "thinkingConfig", "thinkingLevel"),
         **{name: ("generationConfig", own) for name, own in harness_side.SETTINGS.items()},

@@ -1,0 +1,78 @@
+"""The delay that the proxy adds to a call, beside LiteLLM's.
+
+One probe times the same calls three ways: straight to a stand-in provider, through LiteLLM's
+proxy, and as the harness of a real `sweepyard run`, relay and recording included.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.model_server import model_server
+from tests.waiting import free_port, port_is_open, wait_until
+
+PROBE = Path(__file__).parent / "probe"
+SWEEPYARD = Path(sys.executable).with_name("sweepyard")
+KEY = "sk-benchmark-0123456789abcdef0123456789"
+
+
+def probe_on_host(url: str, calls: int) -> dict[str, float]:
+    env = {"SWEEPYARD_BASE_URL": url, "SWEEPYARD_API_KEY": KEY, "PROBE_CALLS": str(calls)}
+    return json.loads(subprocess.check_output([sys.executable, PROBE / "probe.py"], env=env))
+
+
+def probe_in_trial(upstream: str, calls: int, folder: Path) -> dict[str, float]:
+    env = os.environ | {"OPENAI_BASE_URL": f"{upstream}/v1", "OPENAI_API_KEY": KEY}
+    env |= {"SWEEPYARD_ARCHIVE": str(folder / "archive")}
+    run = ["run", "--name", "delay", "-a", PROBE, "-m", "openai/gpt-5", "-p", "starter", "-l", "1"]
+    for arguments in ([*run, "--ae", f"PROBE_CALLS={calls}"], ["pull", "delay", "-o", folder]):
+        subprocess.run([SWEEPYARD, *arguments], env=env, check=True, stdout=subprocess.DEVNULL)
+    (log,) = folder.glob("*/harness.log")
+    return json.loads(log.read_text())
+
+
+@contextmanager
+def litellm(command: str, upstream: str, folder: Path) -> Iterator[str]:
+    params = {"model": "openai/gpt-5", "api_base": f"{upstream}/v1", "api_key": KEY}
+    config = {"model_list": [{"model_name": "bench", "litellm_params": params}]}
+    (folder / "litellm.yaml").write_text(json.dumps(config))
+    port = free_port()
+    line = [command, "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)]
+    offline = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS")
+    env = os.environ | dict.fromkeys(offline, "True") | {"LITELLM_MASTER_KEY": KEY}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(line, cwd=folder, env=env, **quiet) as process:
+        try:
+            wait_until(lambda: port_is_open(port) or process.poll() is not None)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=300, help="timed calls of each kind")
+    parser.add_argument("--litellm", metavar="COMMAND", help="from an install of litellm[proxy]")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, model_server() as upstream:
+        ours, theirs = probe_in_trial(upstream, options.calls, Path(scratch)), {}
+        bare = probe_on_host(upstream, options.calls)
+        if options.litellm:
+            with litellm(options.litellm, upstream, Path(scratch)) as url:
+                theirs = probe_on_host(url, options.calls)
+    print(
+        "| Median, ms | No proxy | Sweepyard adds | LiteLLM adds | Ratio |\n|---|---|---|---|---|"
+    )
+    for name, floor in bare.items():
+        added, peer = ours[name] - floor, theirs.get(name, float("nan")) - floor
+        print(f"| {name} | {floor:.2f} | {added:.2f} | {peer:.1f} | {peer / added:.1f} |")
+
+
+if __name__ == "__main__":
+    main()
