@@ -16,7 +16,6 @@ import tomli_w
 from orchestrator.archive.files import AttemptFiles
 from orchestrator.cli.following import run_to_end
 from orchestrator.cli.harness_check import check_harness, explain
-from orchestrator.cli.tables import dollars
 from orchestrator.cli.terminal import printable
 from orchestrator.errors import BadInput
 from orchestrator.formats import git
@@ -32,6 +31,7 @@ from orchestrator.settings import Settings, load_settings
 from orchestrator.spec.plan import Plan
 from orchestrator.spec.sweep import Sweep
 from orchestrator.transcripts.conversation import threads_of
+from orchestrator.units import dollars
 
 TRIES = 3
 _HEADING = "# Drafted by `sweepyard harness add`. Prove it with `sweepyard harness check`.\n"

@@ -7,7 +7,6 @@ import http.client
 import json
 import os
 import signal
-import subprocess
 import sys
 
 SYSTEM_PROMPT = (
@@ -89,8 +88,11 @@ def perform(function):
 
 
 def shell(command):
+    import subprocess  # Not before the first call, which they would delay.
+    import tempfile
+
     # Output goes to a file, since a server left in the background would hold a pipe open.
-    with open(os.memfd_create("output"), "rb") as output:
+    with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", command],
             stdin=subprocess.DEVNULL,
