@@ -40,6 +40,11 @@ def without_credentials(text: str) -> str:
     return _CREDENTIALS.sub(lambda match: match[1] or match[2], text)
 
 
+def repository_name(url: str) -> str:
+    last = re.split("[/:]", url.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
+    return re.sub(r"[^\w.-]", "-", last).lstrip(".") or "repository"
+
+
 def resolve_ref(url: str, ref: str | None) -> str:
     """The full commit that a branch, a tag or a short commit means now."""
     ref = ref or "HEAD"
@@ -66,11 +71,12 @@ def checkout(url: str, commit: str, cache: Path, folders: Sequence[str] = ()) ->
     """The commit's files, without .git, fetched once. Given `folders`, others may be left out."""
     wanted = "" if {"", "."} & set(folders) else "\n".join(sorted(folders))
     key = hashlib.sha256(f"{commit}\n{wanted}".encode()).hexdigest()[:32]
-    target = cache / key
+    # Named after the repository, since a task at its top takes its folder's name.
+    target = cache / "git" / key / repository_name(url)
     if target.is_dir():
         return target
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=cache) as draft:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=target.parent) as draft:
         tree = Path(draft, "tree")
         _fetch(url, commit, tree, wanted)
         shutil.rmtree(tree / ".git")

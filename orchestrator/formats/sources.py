@@ -1,7 +1,6 @@
 """Task sets, from wherever `-p` points: a folder, git, a registry or Sweepyard's own."""
 
 import os
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +59,10 @@ def locate(use: str, *, base: Path, cache: Path, registry: str | None = None) ->
 
 
 def _locate(use: str, base: Path, cache: Path, registry: str | None) -> Located:
+    if registry:
+        from orchestrator.formats.registry import find_set  # Brings in an HTTP client.
+
+        return Located(use, *find_set(use, registry, base=base, cache=cache))
     if use.startswith(git.PREFIX):
         return _in_git(git.parse_source(use), cache)
     path = Path(os.path.abspath(base / os.path.expanduser(use)))
@@ -70,18 +73,13 @@ def _locate(use: str, base: Path, cache: Path, registry: str | None) -> Located:
     bundled = [each.name for each in TASKS.glob("*/")]
     if use in bundled:
         return Located(use, use, list(task_folders(TASKS / use, follow_links=False)))
-    if registry and not use.startswith((".", "/", "~")):
-        from orchestrator.formats.registry import find_set  # Brings in an HTTP client.
-
-        origin, folders = find_set(use, registry, base=base, cache=cache)
-        return Located(use, origin, folders)
     raise BadInput(_not_found(git.without_credentials(use), path, bundled))
 
 
 def _in_git(source: git.GitSource, cache: Path) -> Located:
     commit = git.resolve_ref(source.url, source.ref)
     url = git.without_credentials(source.url)
-    name = re.split("[/:]", source.subdir or url.rstrip("/"))[-1].removesuffix(".git")
+    name = source.subdir.rpartition("/")[2] or git.repository_name(url)
     root = inside(git.checkout(source.url, commit, cache, [source.subdir]), source.subdir)
     if not root.is_dir():
         raise BadInput(f"{url} has no folder {source.subdir!r} at {source.ref or commit}.")
@@ -99,7 +97,7 @@ def _not_found(use: str, path: Path, bundled: list[str]) -> str:
     if use.startswith((".", "/", "~")):
         return message
     return (
-        f"{message} For a set in a registry.json, add --registry FILE. For one in Harbor's hosted "
+        f"{message} For a set in a registry.json, use -d with --registry FILE. For one in Harbor's hosted "
         f"registry, run `harbor download {use} -o DIR` and then use -p DIR."
     )
 

@@ -3,9 +3,9 @@
 import asyncio
 import io
 import json
+import re
 import tarfile
 import tempfile
-from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -23,6 +23,7 @@ from worker.images.faults import image_fault
 _DOCKERFILE = ".sweepyard.Dockerfile"
 _IGNORE = ".dockerignore"
 _LOG_TAIL = 2000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 async def build(
@@ -43,7 +44,7 @@ async def build(
     if not reply.ok:
         raise image_fault(f"The image does not build: {reply.text[:_LOG_TAIL]}")
     events: Any = CancellableStream(map(json.loads, filter(None, reply.iter_lines())), reply)
-    log: deque[str] = deque(maxlen=200)
+    log = bytearray()
     try:
         built = await asyncio.wait_for(asyncio.to_thread(_follow, events, log), timeout)
     except (TimeoutError, asyncio.CancelledError) as stop:
@@ -56,16 +57,17 @@ async def build(
         raise image_fault(f"The image does not build:\n{_tail(log)}")
 
 
-def _follow(events: Iterator[dict[str, Any]], log: deque[str]) -> bool:
+def _follow(events: Iterator[dict[str, Any]], log: bytearray) -> bool:
     failed = False
     for event in events:
         failed |= "error" in event
-        log.append((event.get("stream") or event.get("error", ""))[-_LOG_TAIL:])
+        log += _COLOUR.sub("", event.get("stream") or event.get("error", "")).encode()
+        del log[:-_LOG_TAIL]
     return not failed
 
 
-def _tail(log: deque[str]) -> str:
-    return "".join(log.copy())[-_LOG_TAIL:]
+def _tail(log: bytearray) -> str:
+    return log.decode(errors="replace")
 
 
 def _pack(context: Path, dockerfile: str, packed: IO[bytes]) -> None:

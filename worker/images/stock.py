@@ -38,7 +38,7 @@ class Stock:
     async def pinned(self, name: str, platform: str, sweep: str) -> Image:
         """The image that the name meant when this sweep first used it."""
         identity = hashlib.sha256(f"{names.canonical(name)} {platform}".encode()).hexdigest()
-        key = f"{layout.sweep(sweep)}images/{identity[:32]}"
+        key = layout.image_pin(sweep, identity[:32])
         pin = await self._read(key)
         if pin is None:
             async with self._exclusive(key):

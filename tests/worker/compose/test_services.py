@@ -1,0 +1,105 @@
+"""Whole trials with side services."""
+
+from orchestrator.bundled import TASKS
+from orchestrator.spec.outcome import Outcome
+from tests.worker.trials import open_bench, scoring
+
+COMPOSE = "environment/docker-compose.yaml"
+WEB = """
+x-web: &web
+  image: sweepyard-base
+  command: python3 -m http.server 8000 -d /srv
+  healthcheck: {test: "curl -sf localhost:8000", interval: 1s, retries: 100}
+"""
+
+
+def probing(*urls):
+    return "\n".join(f"curl -sfm 20 -o /dev/null {url} && echo yes || echo no" for url in urls)
+
+
+async def test_the_example_is_graded_on_its_side_services_own_record(bench):
+    ran = await bench.run(TASKS / "examples/harbor/restock-shelves")
+    assert ran.score == (Outcome.COMPLETED, 1)
+    assert b"shackle" in ran.artifacts()["named/data/orders.json"]
+
+
+async def test_services_start_in_order_and_share_files(bench):
+    services = """
+volumes: {made: {}}
+services:
+  main:
+    environment: [GREETING=$GIVEN, SECRET]
+    depends_on: {web: {condition: service_healthy}}
+    volumes: [./seed:/seed:ro]
+  maker:
+    image: sweepyard-base
+    restart: on-failure
+    command: sh -c 'test -e /once || { touch /once; exit 1; }; cat /seed/a /b > /made/both'
+    volumes: [./seed:/seed, ./b:/b, made:/made]
+  web:
+    <<: *web
+    user: nobody
+    container_name: site
+    depends_on: {maker: {condition: service_completed_successfully}}
+    volumes: [made:/srv]
+"""
+    files = {COMPOSE: WEB + services, "environment/seed/a": "a ", "environment/b": "b "}
+    solution = "curl -s site:8000/both; touch /seed/x 2>&-; echo $? $GREETING ${SECRET:-none}"
+    toml = """
+        artifacts = [{source = "/tmp/hook", service = "web"}]
+        verifier.collect = [{command = "id -un > /tmp/hook", service = "web"}]
+    """
+    ran = await bench.run(
+        bench.task(solution=solution, toml=toml, files=files),
+        variables={"GIVEN": "hello", "SECRET": "hunter2"},
+        passed_variables=["GIVEN"],
+    )
+    assert ran.text().split() == ["a", "b", "1", "hello", "none"]
+    assert ran.artifacts()["named/tmp/hook"] == b"nobody\n"
+
+
+async def test_only_services_on_one_network_reach_each_other_even_offline(bench):
+    services = """
+networks: {back: {}}
+services:
+  front:
+    <<: *web
+    networks: [default, back]
+    command: sh -c 'getent hosts db | cut -d" " -f1 > /srv/db; python3 -m http.server 8000 -d /srv'
+    healthcheck: {test: "curl -sf localhost:8000 db:8000", interval: 1s, retries: 100}
+  db: {<<: *web, networks: [back]}
+"""
+    solution = probing("front:8000", "$(curl -s front:8000/db):8000")
+    ran = await bench.run(
+        bench.task(solution=solution, files={COMPOSE: WEB + services}), network="none"
+    )
+    assert ran.text().split() == ["yes", "no"]
+
+
+async def test_a_service_that_dies_is_no_fault_of_the_agents_and_leaves_nothing(tmp_path):
+    services = "services: {db: {image: sweepyard-base, command: sh -c 'echo no disk; exit 3',"
+    services += " healthcheck: {test: 'false'}}}"
+    async with open_bench(tmp_path) as bench:
+        ran = await bench.run(bench.task(files={COMPOSE: services}))
+    assert ran.score == (Outcome.SETUP_ERROR, None)
+    assert "db exited with status 3: no disk" in ran.attempt.error
+    assert not bench.containers()
+
+
+async def test_a_privilege_is_granted_only_where_the_operator_allows_it(bench, tmp_path):
+    files = {COMPOSE: "services: {main: {cap_add: [SYS_PTRACE]}}"}
+    test = scoring("(( 0x$(awk '/CapEff/ {print $2}' /proc/self/status) >> 19 & 1 ))")
+    refused = await bench.run(bench.task(test, files=files))
+    assert refused.score == (Outcome.SETUP_ERROR, None)
+    assert "services.main.cap_add" in refused.attempt.error
+    async with open_bench(tmp_path, allow_compose=["cap_add"]) as trusting:
+        assert (await trusting.run(trusting.task(test, files=files))).attempt.reward == 1
+
+
+async def test_the_agent_waits_for_the_images_own_entrypoint_and_healthcheck(bench):
+    dockerfile = """FROM sweepyard-base
+        HEALTHCHECK --interval=1s --retries=100 CMD test -e /ready
+        ENTRYPOINT ["sh", "-c", "sleep 0.5; echo 42 > /ready; exec \\"$@\\"", "-"]
+    """
+    task = bench.task(solution="cp /ready answer", files={"environment/Dockerfile": dockerfile})
+    assert (await bench.run(task)).score == (Outcome.COMPLETED, 1)

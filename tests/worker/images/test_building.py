@@ -1,0 +1,93 @@
+"""Real builds, on a slot's network."""
+
+import hashlib
+import subprocess
+
+import pytest
+
+from orchestrator.spec.outcome import Fault, Outcome
+from tests.waiting import wait_until
+from worker.sandbox.reach import Reach
+from worker.sandbox.surroundings import Surroundings
+
+
+def docker(*args):
+    return subprocess.run(["docker", *args], capture_output=True, text=True).stdout.strip()
+
+
+def run(image, script):
+    return docker("run", "--rm", "--network=none", image.id, "sh", "-c", script)
+
+
+async def test_what_needs_buildkit_builds(build):
+    dockerfile = r"""# syntax=docker/dockerfile:1
+ARG BASE=sweepyard-base
+FROM absent/unused AS unused
+FROM --platform=$BUILDPLATFORM ${BASE}
+ARG TARGETOS WHO='it is $5'
+COPY --link --chmod=750 tool.sh /out/
+COPY <<EOF /out/text
+# $WHO on $TARGETOS, \$LITERAL
+EOF
+RUN <<-"SCRIPT"
+	#!/usr/bin/env python3
+	open("/out/python", "w").write('a\\b 100%\n')
+	SCRIPT
+RUN --mount=type=secret,id=x --mount=source=data,target=/out/text cat <<EOF > /out/bound
+$(cat /out/text/a) $WHO
+EOF
+"""
+    image = await build(dockerfile, {"tool.sh": "", "data/a": "from the context"})
+    assert run(image, "cd /out; ls; stat -c %a tool.sh; cat text python bound").splitlines() == [
+        *("bound", "python", "text", "tool.sh", "750"),
+        *("# it is $5 on linux, $LITERAL", "a\\b 100%", "from the context it is $5"),
+    ]
+
+
+async def test_the_context_is_the_tasks_own_less_what_it_ignores(build):
+    files = {".dockerignore": "*.log\n!keep.log\n", "a.log": "", "keep.log": "", "a b": ""}
+    dockerfile = 'FROM debian:12\nCOPY . /all\nCOPY ["a b", "/all/c d"]'
+    image = await build(dockerfile, files, {"docker.io/library/debian:12": "sweepyard-base"})
+    assert run(image, "ls -A /all").splitlines() == ["Dockerfile", "a b", "c d", "keep.log"]
+    assert image.mapped == {"docker.io/library/debian:12": "sweepyard-base"}
+
+
+async def test_a_failed_build_says_why_and_has_seen_no_secret(build, monkeypatch):
+    monkeypatch.setenv("SECRET", "hunter2")
+    with pytest.raises(Fault, match="saw nothing") as failure:
+        await build("FROM sweepyard-base\nARG SECRET\nRUN echo saw ${SECRET:-nothing}; false")
+    assert (failure.value.outcome, failure.value.transient) == (Outcome.SETUP_ERROR, False)
+
+
+async def test_a_build_is_stopped_at_its_timeout(build, tmp_path):
+    command = f"sleep 600 # {tmp_path}"
+    with pytest.raises(Fault, match="build_timeout_sec"):
+        await build(f"FROM sweepyard-base\nRUN {command}", build_timeout=1.5)
+    wait_until(lambda: command not in docker("ps", "--no-trunc"))
+
+
+@pytest.fixture
+async def server(bench):
+    """The address of a web server in a container, and so a private one."""
+    image = await bench.yard.images.bundled("base")
+    serve = "echo hello > file; exec python3 -um http.server 8000"
+    container = docker("run", "--detach", "--rm", image.id, "sh", "-c", serve)
+    wait_until(lambda: "Serving" in docker("logs", container))
+    yield docker("inspect", "--format", "{{.NetworkSettings.Networks.bridge.IPAddress}}", container)
+    docker("rm", "--force", container)
+
+
+@pytest.mark.parametrize("line", ["RUN curl -sSf $URL", "ADD $URL /file"])
+async def test_a_build_cannot_reach_a_private_address(build, server, line):
+    with pytest.raises(Fault, match=r"curl: \(7\)"):
+        await build(f"FROM sweepyard-base\nARG URL=http://{server}:8000/file\n{line}")
+
+
+async def test_add_fetches_a_url_that_the_builds_network_reaches(build, server, monkeypatch):
+    async def nothing_closed(*args, **kwargs):
+        return Reach(closed=())
+
+    monkeypatch.setattr(Surroundings, "reach", nothing_closed)
+    checksum = hashlib.sha256(b"hello\n").hexdigest()
+    line = f"ADD --checksum=sha256:{checksum} http://{server}:8000/file?x=1 /got/"
+    assert run(await build(f"FROM sweepyard-base\n{line}"), "cat /got/file") == "hello"
