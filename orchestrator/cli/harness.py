@@ -14,6 +14,7 @@ from orchestrator.cli.terminal import printable
 from orchestrator.errors import BadInput
 from orchestrator.formats.harnesses import resolve_harness
 from orchestrator.formats.harnesses.catalog import RECIPE_FILE, catalog
+from orchestrator.jobs import job_command
 from orchestrator.settings import load_settings
 from orchestrator.spec.harness import HarnessOptions, Recipe
 
@@ -68,22 +69,23 @@ def build(uses: tuple[str, ...], as_json: bool) -> None:
     from orchestrator.cli.display import working
 
     store = open_store(load_settings().archive)
-    options = HarnessOptions()
     rows = []
-    for each in [
-        resolve_harness(u, label=None, options=options, base=Path(), store=store) for u in uses
-    ]:
+    for use in uses:
+        each = resolve_harness(use, label=None, options=HarnessOptions(), base=Path(), store=store)
         if each.recipe is None:
             raise BadInput(f"{each.label} is built in, and has nothing to build.")
-        with working(printable(f"Building {each.label}")):
-            job = subprocess.run(
-                [sys.executable, "-P", "-m", "worker.bundles"],
-                input=each.recipe.model_dump_json().encode(),
-                stdout=subprocess.PIPE,
-            )
+        command = job_command("build_bundle", recipe=each.recipe.model_dump_json(exclude={"files"}))
+        with (
+            working(printable(f"Building {each.label}")),
+            subprocess.Popen(command, stdout=subprocess.PIPE) as job,
+        ):
+            try:
+                output = job.communicate()[0]
+            finally:
+                job.wait()  # After Ctrl-C too: it is removing its containers.
         if job.returncode:
             sys.exit(job.returncode)
-        rows.append({"harness": each.label, **json.loads(job.stdout)})
+        rows.append({"harness": each.label, **json.loads(output)})
     if as_json:
         print_json(rows)
     else:

@@ -134,7 +134,8 @@ _IN_DOUBLE_QUOTES = str.maketrans({character: f"\\{character}" for character in 
 
 
 def _mcp_entry(recipe: Recipe, server: McpServer) -> JsonValue:
-    values = server.model_dump(mode="json") | {"argv": [server.command, *server.args]}
+    values = server.model_dump(mode="json")
+    values["argv"] = [server.command, *server.args]
     return _filled(recipe.mcp_entries[server.transport], values)
 
 

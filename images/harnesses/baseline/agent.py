@@ -1,6 +1,7 @@
 """The least that a harness can be: call the model, run its commands, stop when it stops.
 
 It has no planning, compaction or retries, so a harness's lead over it is that harness's own.
+Arguments are files to add to the system prompt.
 """
 
 import http.client
@@ -34,8 +35,7 @@ def main():
     if os.path.exists(history):
         messages = json.loads(read(history))
     else:
-        extra = os.environ.get("SWEEPYARD_SYSTEM_PROMPT_FILE")
-        system = f"{SYSTEM_PROMPT}\n\n{read(extra)}" if extra else SYSTEM_PROMPT
+        system = "\n\n".join([SYSTEM_PROMPT, *map(read, sys.argv[1:])])
         messages = [{"role": "system", "content": system}]
     messages.append({"role": "user", "content": read(os.environ["SWEEPYARD_PROMPT_FILE"])})
 

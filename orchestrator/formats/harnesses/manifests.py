@@ -72,7 +72,7 @@ def _arguments(guide: str) -> str:
 def _rust(folder: Path, name: str) -> _Project:
     crates = [folder, *sorted(path.parent for path in folder.glob("*/Cargo.toml"))]
     crates += sorted(path.parent for path in folder.glob("*/*/Cargo.toml"))
-    programs = {}
+    programs: dict[str, str] = {}
     for crate in crates:
         path = crate.relative_to(folder).as_posix()
         manifest = tomllib.loads(_text(folder, f"{path}/Cargo.toml"))
