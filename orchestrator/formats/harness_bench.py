@@ -57,7 +57,7 @@ def load_task(folder: Path) -> Task:
         format="harness-bench",
         title=described.title,
         category=described.category,
-        difficulty=described.difficulty,
+        difficulty=described.difficulty and described.difficulty.lower(),
         tags=described.tags,
         steps=(step,),
         companion=_companion(folder, described),

@@ -71,8 +71,10 @@ class Companion:
         return self._hook_failure is None
 
     async def starting_point(self) -> str | None:
-        """What the archived changes to the workspace apply to. None if there is state beside it."""
-        return self._start if await self._container.holds_only_workspace() else None
+        """What the workspace's archived changes apply to. None if a regrade would need more."""
+        if self._hook_failure or not await self._container.holds_only_workspace():
+            return None
+        return self._start
 
     async def grade(
         self, sandbox: Sandbox, session: Session, log: Output, calls: Sequence[Call] | None = None
@@ -89,7 +91,10 @@ class Companion:
         await sandbox.kill_agent()
         await self._resources.aclose()
         if await self._job.yard.findings.ask(("untouched", *self._job.identity), self._gradable):
-            raise BrokeGrader(reason)
+            flags = self._container.flags
+            if self._job.conditions.judge:
+                raise BrokeGrader(reason, ("outcome", "combined"), flags)
+            raise BrokeGrader(reason, ("outcome",), {"unjudged", *flags})
         raise Fault(Outcome.GRADER_ERROR, f"{reason}. The untouched task gets no reward either.")
 
     async def _assess(self, hearing: Hearing | None, log: Output) -> Grade:
