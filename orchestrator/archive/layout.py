@@ -10,6 +10,8 @@ ARTIFACTS = "artifacts.tar.zst"
 CONNECTIONS = "connections.jsonl"
 
 SWEEPS = "sweeps/"
+QUEUE = "queue/"
+"""An empty file for each sweep that a fleet has yet to finish."""
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 """A sweep's name or an attempt's id: one step of a path, on any store."""
@@ -31,12 +33,20 @@ def state(name: str) -> str:
     return f"{sweep(name)}state.json"
 
 
+def spent(name: str) -> str:
+    return f"{sweep(name)}spent"
+
+
 def index(name: str) -> str:
     return f"{sweep(name)}index/"
 
 
 def frames(name: str) -> str:
     return f"{sweep(name)}frames/"
+
+
+def image_pin(name: str, key: str) -> str:
+    return f"{sweep(name)}images/{key}"
 
 
 def trials(name: str) -> str:

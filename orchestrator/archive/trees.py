@@ -110,7 +110,7 @@ def read_members(
     size = 0
     try:
         with tarfile.open(fileobj=source, mode="r|") as tar:
-            for count, member in enumerate(tar, 1):
+            for count, member in enumerate(iter(tar.next, None), 1):
                 size += member.size
                 if count > caps.files or size > caps.size:
                     raise Unpackable(f"it holds more than {caps}")
@@ -119,7 +119,7 @@ def read_members(
                 source.ration = member.size + _MAX_HEADER_BYTES
                 plain = member.isfile() and not member.issparse()
                 yield member, tar.extractfile(member) if plain else None
-                member.pax_headers = {}  # tarfile keeps every member that it has seen.
+                tar.members.clear()  # type: ignore[attr-defined]  # It would keep them all.
         source.decompress(_MAX_HEADER_BYTES)  # Past the padding, to the checksum.
     except (tarfile.TarError, ValueError, IndexError) as error:
         raise Unpackable(f"it is damaged ({error})") from error
@@ -193,19 +193,19 @@ def _skipping(member: tarfile.TarInfo, skipped: Callable[[str, str], object]) ->
 
 
 class _Folders:
-    """Makes each folder once. They are counted, as one member can imply a hundred of them."""
+    """Counts the folders that it makes, as one member can imply a hundred of them."""
 
     def __init__(self, root: Path, caps: Caps) -> None:
         self._root, self._caps = root, caps
-        self._made: set[tuple[str, ...]] = {()}
+        self._made = 0
 
     def make(self, parts: tuple[str, ...]) -> None:
-        if parts in self._made:
+        if os.path.isdir(os.path.join(self._root, *parts)):
             return
-        if len(self._made) > self._caps.files:
+        if self._made >= self._caps.files:
             raise Unpackable(f"it holds more than {self._caps}")
-        os.makedirs(self.place(parts), exist_ok=True)
-        self._made.add(parts)
+        os.mkdir(self.place(parts))
+        self._made += 1
 
     def place(self, parts: tuple[str, ...]) -> str:
         self.make(parts[:-1])

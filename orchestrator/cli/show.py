@@ -98,7 +98,7 @@ def _summary(result: Result, attempts: list[Attempt]) -> str:
         "error": result.error,
         "reward": ", ".join((reward, *figures)),
         "flags": ", ".join(result.flags),
-        "usage": usage.calls and f"{usage.calls} calls, {tokens(usage)}, {dollars(usage.cost_usd)}",
+        "calls": usage.calls and f"{usage.calls}: {tokens(usage)}, {dollars(usage.cost_usd)}",
         "time": result.attempts and duration(result.seconds.total),
         "attempts": attempts[1:]
         and ", ".join(f"{number} {each.outcome}" for number, each in enumerate(attempts, 1)),
