@@ -1,19 +1,12 @@
 """Harnesses of a test's own, in folders and in git repositories."""
 
-import subprocess
 from pathlib import Path
 
 import tomli_w
 
 from orchestrator.formats.harnesses import resolve_harness
 from orchestrator.spec.harness import HarnessOptions
-
-
-def write_files(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
+from tests.task_files import commit_all, git, write_files
 
 
 def write_harness(folder, code=None, **keys):
@@ -21,18 +14,11 @@ def write_harness(folder, code=None, **keys):
     return write_files(folder, {"harness.toml": tomli_w.dumps(recipe), **(code or {})})
 
 
-def git(folder, *args):
-    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
-    return subprocess.check_output(["git", "-C", folder, *identity, *args], text=True).strip()
-
-
 def commit(folder, tag=None):
-    git(folder, "init", "--quiet", "--initial-branch=main")
-    git(folder, "add", "--all")
-    git(folder, "commit", "--quiet", "--message=Change")
+    made = commit_all(folder)
     if tag:
         git(folder, "tag", tag)
-    return git(folder, "rev-parse", "HEAD")
+    return made
 
 
 def resolve(use, *, base=Path(), store=None, label=None, **options):

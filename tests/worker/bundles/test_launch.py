@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from orchestrator.formats.harnesses.catalog import catalog_folders
 from orchestrator.spec.task import McpServer
-from tests.harness_folders import resolve, write_files, write_harness
+from tests.harness_folders import resolve, write_harness
+from tests.task_files import write_files
 from worker.bundles.launch import Round, launch
 
 ROUND = Round(

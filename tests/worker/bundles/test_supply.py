@@ -12,7 +12,8 @@ from orchestrator.archive.store import open_store
 from orchestrator.settings import load_settings
 from orchestrator.spec.outcome import Fault, Outcome
 from orchestrator.spec.task import Network
-from tests.harness_folders import commit, resolve, write_files, write_harness
+from tests.harness_folders import commit, resolve, write_harness
+from tests.task_files import write_files
 from worker.bundles.launch import MOUNT
 from worker.sandbox.blueprint import Blueprint, Volume
 from worker.sandbox.sandbox import Command

@@ -3,7 +3,7 @@ import pytest
 from orchestrator.errors import BadInput
 from orchestrator.formats.harnesses.manifests import draft_recipe
 from orchestrator.spec.harness import Recipe
-from tests.harness_folders import write_files
+from tests.task_files import write_files
 
 HERE = '"$SWEEPYARD_HARNESS_DIR"'
 

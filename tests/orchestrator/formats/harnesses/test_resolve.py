@@ -11,7 +11,8 @@ from orchestrator.errors import BadInput
 from orchestrator.formats.harnesses import check_fit
 from orchestrator.formats.harnesses.catalog import catalog, catalog_folders
 from orchestrator.spec.task import Environment, McpServer, Step, Task
-from tests.harness_folders import commit, git, resolve, write_files, write_harness
+from tests.harness_folders import commit, resolve, write_harness
+from tests.task_files import git, write_files
 
 
 @pytest.fixture

@@ -1,0 +1,29 @@
+"""A model provider on loopback that gives scripted replies, for blocking tests."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+
+@contextmanager
+def chat_server(*messages):
+    """Yields its address, and the requests that it has had. Past the last message it fails."""
+    replies, requests = iter(messages), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            message = next(replies, None)
+            choice = {"message": {"role": "assistant", **(message or {})}, "finish_reason": "stop"}
+            self.send_response(200 if message else 400)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", requests
+        finally:
+            server.shutdown()
