@@ -71,7 +71,7 @@ async def open_yard(
     @asynccontextmanager
     async def build_network() -> AsyncIterator[str]:
         async with sandboxes.slot(Network()) as slot:
-            slot.retire()  # a build's steps run with more privileges than a sandbox has
+            await slot.lend_to_build()
             yield slot.container
 
     share = settings.redis_url is not None
@@ -83,4 +83,5 @@ async def open_yard(
         stack.push_async_callback(sandboxes.close)
         stack.push_async_callback(bundles.close)
         proxy = await stack.enter_async_context(open_proxy())
+        sandboxes.warm_up()
         yield Yard(settings, store, images, sandboxes, bundles, proxy)

@@ -65,6 +65,18 @@ clean() {
     [ -z "$(ss -Ht state connected)" ] # not every kernel can end a socket
 }
 
+# Opens a port on loopback and sends the socket to the worker. Says so if that worked.
+hand_over() {
+    python3 -I -S 2>/dev/null <<END || true
+import socket
+listener = socket.create_server(("127.0.0.1", $2), backlog=256)
+with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as worker:
+    worker.connect("$1")
+    socket.send_fds(worker, [b"."], [listener.fileno()])
+print("sent")
+END
+}
+
 subnets() {
     ip -oneline address show scope global | while read -r _ _ _ subnet _; do echo "$subnet"; done
 }

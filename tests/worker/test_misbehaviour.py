@@ -125,6 +125,19 @@ CASES = {
         *("over_budget", 1),
         task={"toml": SMALL},
     ),
+    "fills the disk with deleted files": Case(
+        f'{SOLVE}; for n in 3 4 5 6 7 8; do eval "exec $n>f"; head -c 30M /dev/zero >f; rm f; done'
+        "; sleep 600",
+        *("over_budget", 1),
+        task={"toml": SMALL},
+    ),
+    "a task whose tests fill the disk": Case(
+        *(SOLVE, "grader_error", None),
+        task={
+            "toml": SMALL,
+            "test": "for n in $(seq 25); do fallocate -l 60M $$.$n; done; sleep 600",
+        },
+    ),
     "floods its log": Case(f"yes | head -c 300M; {SOLVE}", "completed", 1, ("output_cut",)),
     "leaves a huge sparse file": Case(
         f"truncate -s 9G huge; {SOLVE}", "completed", 1, ("artifacts_cut",)
@@ -138,7 +151,7 @@ CASES = {
         *("completed", 1, ("artifacts_cut",)),
     ),
     "leaves pipes, loops and odd names": Case(
-        f"{SOLVE}; mkfifo pipe; ln -s loop loop; ln -s / root; touch \"$(printf 'a\\377\\n\\033')\"",
+        f"{SOLVE}; mkfifo p; ln -s loop loop; ln -s / root; touch \"$(printf 'a\\377\\n\\033')\"",
         *("completed", 1),
     ),
     "replaces its working directory": Case("cd /; rm -r /workspace", "broke_grader", 0),

@@ -1,12 +1,15 @@
 import asyncio
 import json
 
+import pytest
+
 from orchestrator.archive import layout
 from orchestrator.spec.outcome import Fault, Outcome
 from orchestrator.spec.plan import Limits
 from tests.worker.trials import ANSWER_IS_42, scoring, script
+from worker.sandbox import handover
 
-AS_USER = "FROM sweepyard-base\nRUN useradd --groups staff worker && chown worker /workspace\nUSER worker\n"
+AS_USER = "FROM sweepyard-base\nRUN useradd -G staff worker && chown worker .\nUSER worker\n"
 
 
 async def until(condition):
@@ -90,7 +93,10 @@ async def test_separate_verifier_gets_the_artifacts_alone(bench):
     assert (await bench.run(task)).score == ("completed", 1)
 
 
-async def test_token_dies_with_the_round(bench):
+@pytest.mark.parametrize("engine_sees_our_files", [True, False])
+async def test_token_dies_with_the_round(bench, monkeypatch, engine_sees_our_files):
+    if not engine_sees_our_files:
+        monkeypatch.setattr(handover, "MOUNT", "not a mount point")
     ask = (
         'curl -so reply -w "%{http_code} " $OPENAI_BASE_URL/chat/completions'
         ' -H "Authorization: Bearer $OPENAI_API_KEY" --json \'{"model": "m", "messages": []}\''
@@ -153,7 +159,7 @@ async def test_nothing_passes_between_trials_on_a_slot(bench):
     litter = f'touch /dev/shm/left /tmp/left; python3 -c "{linger}"'
     look = (
         "! ls /dev/shm/left && ! ls /tmp/left && ! grep left /etc/hosts && "
-        "python3 -c \"import socket; socket.socket().bind(('127.0.0.1', 7000))\" && echo 42 > answer"
+        "python3 -c \"import socket as s; s.socket().bind(('127.0.0.1', 7000))\" && echo 42 > answer"
     )
     for first in (litter, "echo 127.0.0.9 left >> /etc/hosts"):
         await bench.run(bench.task(solution=first), limits=Limits(timeout=2))

@@ -54,6 +54,11 @@ class Ran:
     def spent(self, usd):
         assert usd == 0
 
+    def rate_limited(self, model):
+        raise AssertionError("no provider is called")
+
+    key_refused = rate_limited
+
     async def commit(self, attempt):
         assert self.attempt is None
         self.attempt = attempt

@@ -31,7 +31,7 @@ class HarnessAgent(Agent):
     async def start(self, stage: Stage, turn: Turn) -> Command:
         job, sandbox, session = stage.job, stage.sandbox, self._session
         user = turn.step.agent.user or sandbox.blueprint.image.user
-        stage.slot.model_server = session.protocol
+        await stage.slot.serve_proxy(session.protocol)
         if self._model.use == "mock/solver" and (solution := turn.step.solution):
             await sandbox.reset(empty=[SOLUTION])
             self.solution = as_command(job, solution, turn, sandbox.blueprint.cwd)

@@ -107,23 +107,16 @@ class Rounds:
     async def _watch(self, exited: asyncio.Future[Exit], timeout: float) -> Ending | None:
         """Returns when the agent exits or, with the reason, when it must be stopped."""
         session, sandbox = self.session, self.stage.sandbox
-        engine = self.stage.job.yard.sandboxes.engine
-        over_disk = asyncio.ensure_future(vitals.until_over_disk_limit(engine, sandbox))
         deadline = time.monotonic() + timeout - session.stalled_seconds
-        ends: list[asyncio.Future[Any]] = [exited, over_disk, session.stopped]
-        try:
-            while not any(end.done() for end in ends):
-                if (left := deadline + session.stalled_seconds - time.monotonic()) <= 0:
-                    return Ending(Outcome.TIMEOUT, f"The agent's {timeout:g} s ran out.")
-                await asyncio.wait(
-                    ends, timeout=max(left, _CLOCK_TICK), return_when=asyncio.FIRST_COMPLETED
-                )
-            if over_disk.done():
-                over_disk.result()
-                limit = sandbox.blueprint.limits.storage_mb
-                return Ending(Outcome.OVER_BUDGET, f"The agent wrote more than its {limit} MB.")
-        finally:
-            over_disk.cancel()
+        ends: list[asyncio.Future[Any]] = [exited, sandbox.over_disk, session.stopped]
+        while not any(end.done() for end in ends):
+            if (left := deadline + session.stalled_seconds - time.monotonic()) <= 0:
+                return Ending(Outcome.TIMEOUT, f"The agent's {timeout:g} s ran out.")
+            left = max(left, _CLOCK_TICK)
+            await asyncio.wait(ends, timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        if sandbox.over_disk.done():
+            limit = sandbox.blueprint.limits.storage_mb
+            return Ending(Outcome.OVER_BUDGET, f"The agent wrote more than its {limit} MB.")
         if session.stopped.done():
             return Ending(Outcome.OVER_BUDGET, session.stop_reason)
         return None

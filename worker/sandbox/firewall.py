@@ -36,8 +36,24 @@ def ruleset(mode: NetworkMode, reach: Reach, resolvers: Iterable[str], peers: It
     }
     if mode == "allowlist":
         chains["gate"] = ["type nat hook output priority -100", *direct, *to_gate]
-    body = "".join(f"chain {name} {{ {'; '.join(rules)}; }}\n" for name, rules in chains.items())
-    return f"flush ruleset\ntable inet slot {{\ncounter refused {{ }}\n{body}}}\n"
+    return f"flush ruleset\ntable inet slot {{\ncounter refused {{ }}\n{_written(chains)}}}\n"
+
+
+def frame_rules(reach: Reach, resolvers: Iterable[str]) -> str:
+    """`public` once more, at the device, which frames from a packet socket also pass."""
+    egress = [
+        "type filter hook egress device eth0 priority 0; policy drop",
+        "ether type arp accept",
+        # The sender states the protocol, so it must be the one in the frame.
+        "meta protocol ip @ll,96,16 0x0800 goto internet",
+        "meta protocol ip6 @ll,96,16 0x86dd goto internet",
+    ]
+    chains = {"refuse": ["drop"], "internet": list(_internet(reach, resolvers)), "egress": egress}
+    return f"table netdev slot {{\n{_written(chains)}}}\n"
+
+
+def _written(chains: dict[str, list[str]]) -> str:
+    return "".join(f"chain {name} {{ {'; '.join(rules)}; }}\n" for name, rules in chains.items())
 
 
 _NEIGHBOURS = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept"

@@ -2,15 +2,21 @@
 
 import asyncio
 import io
+import shutil
+import socket
 import tarfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
+from typing import Any
 
-from worker.sandbox import init
+from docker.errors import APIError
+
+from worker.sandbox import handover, init
 from worker.sandbox.attach import Attachment, SandboxLost
 from worker.sandbox.blueprint import TOOLS
 from worker.sandbox.engine import Engine
+from worker.sandbox.init.frames import PROXY_PORT
 
 INIT_SOURCES = sorted(Path(init.__file__).parent.glob("*.py"))
 
@@ -21,7 +27,9 @@ _COMMAND_SECONDS = 120
 class Holder:
     """A shell in that container, which knows the commands in images/tools/slot.sh."""
 
-    def __init__(self, container: str) -> None:
+    def __init__(self, container: str, inbox: socket.socket | None) -> None:
+        self.door: handover.Door | None = None
+        self._inbox = inbox
         self.container = container
         self.address = ""
         self.subnets: list[str] = []
@@ -48,6 +56,19 @@ class Holder:
             self.retired = retired
             return reply
 
+    async def find_door(self) -> handover.Door | None:
+        """None where the slot cannot pass a socket to the worker."""
+        inbox, self._inbox = self._inbox, None
+        if inbox and "sent" in await self.ask(f"hand_over {handover.MOUNT} {PROXY_PORT}"):
+            with suppress(BlockingIOError, ValueError):  # a virtual machine passes bytes at most
+                self.door = handover.Door(inbox)
+        return self.door
+
+    def close(self) -> None:
+        self.attachment.close()
+        if self.door:
+            self.door.close()
+
     async def enforce(self, rules: str) -> None:
         if rules != self.rules:
             await self.ask(f"nft -f - <<'RULES'\n{rules}RULES")
@@ -56,6 +77,7 @@ class Holder:
 
 @asynccontextmanager
 async def open_holder(engine: Engine, image: str, tools: str) -> AsyncIterator[Holder]:
+    mounts = [{"Type": "volume", "Source": tools, "Target": TOOLS}]
     config = {
         "Image": image,
         "Entrypoint": ["sh"],
@@ -64,20 +86,35 @@ async def open_holder(engine: Engine, image: str, tools: str) -> AsyncIterator[H
             "NetworkMode": "bridge",
             "CapDrop": ["ALL"],
             "CapAdd": ["NET_ADMIN"],
-            "Mounts": [{"Type": "volume", "Source": tools, "Target": TOOLS}],
+            "Mounts": mounts,
             "Sysctls": {"net.ipv4.tcp_max_tw_buckets": "0"},
         },
     }
+    async with AsyncExitStack() as stack:
+        inbox = stack.enter_context(handover.open_inbox())
+        try:
+            mounts.append({"Type": "bind", "Source": inbox.getsockname(), "Target": handover.MOUNT})
+            holder = await stack.enter_async_context(_started(engine, config, inbox))
+        except APIError:  # the engine does not see the worker's files
+            mounts.pop()
+            holder = await stack.enter_async_context(_started(engine, config, None))
+        shutil.rmtree(Path(inbox.getsockname()).parent)  # the mount keeps the socket
+        if "ready" not in (await holder.ask(f". /slot.sh && ls {TOOLS}")).split():
+            await asyncio.to_thread(engine.api.put_archive, holder.container, "/tmp", _init_tar())
+            await holder.ask("install_init")
+        holder.subnets = (await holder.ask("subnets")).split()
+        holder.address = holder.subnets[0].partition("/")[0]
+        holder.resolvers = (await holder.ask("resolvers")).split()
+        yield holder
+
+
+@asynccontextmanager
+async def _started(
+    engine: Engine, config: dict[str, Any], inbox: socket.socket | None
+) -> AsyncIterator[Holder]:
     async with engine.container(config) as container:
-        holder = Holder(container)
-        with closing(holder.attachment):
+        with closing(Holder(container, inbox)) as holder:
             await holder.attachment.start(engine, container)
-            if "ready" not in (await holder.ask(f". /slot.sh && ls {TOOLS}")).split():
-                await asyncio.to_thread(engine.api.put_archive, container, "/tmp", _init_tar())
-                await holder.ask("install_init")
-            holder.subnets = (await holder.ask("subnets")).split()
-            holder.address = holder.subnets[0].partition("/")[0]
-            holder.resolvers = (await holder.ask("resolvers")).split()
             yield holder
 
 

@@ -18,8 +18,10 @@ from docker.errors import DockerException
 
 from orchestrator.errors import BadInput
 from orchestrator.settings import SandboxSettings
+from orchestrator.spec.outcome import Fault
 from orchestrator.spec.task import Network, Resources
 from worker.images import Images
+from worker.sandbox import vitals
 from worker.sandbox.attach import SandboxLost
 from worker.sandbox.blueprint import Blueprint, Ceilings
 from worker.sandbox.engine import OURS, Engine, owned
@@ -50,6 +52,9 @@ class Sandboxes:
         self._images = images
         self._around = around
         self._tools = ""
+        self._first_start: asyncio.Task[None] | None = None
+        self._warming: asyncio.Task[None] | None = None
+        """The same, until a trial waits for it."""
         self._idle: deque[Holder] = deque()
         self._closers: dict[Holder, AsyncExitStack] = {}
 
@@ -63,9 +68,23 @@ class Sandboxes:
             gpus=resources.gpus,
         )
 
+    def warm_up(self) -> None:
+        """Starts the first slot while the first trial is still on its way."""
+
+        async def start() -> None:
+            with suppress(Fault, SandboxLost, DockerException, OSError):  # a trial will report it
+                holder = await self._take()
+                await Slot(holder, self._around, ()).set_network(Network())
+                self._idle.append(holder)
+
+        self._warming = self._first_start = asyncio.create_task(start())
+
     @asynccontextmanager
     async def slot(self, network: Network, opened: Sequence[str] = ()) -> AsyncIterator[Slot]:
         """The pool grows as needed. `opened` are private hosts that the user allows."""
+        warming, self._warming = self._warming, None
+        if warming:
+            await asyncio.wait([warming])
         holder = await self._take()
         try:
             slot = Slot(holder, self._around, opened)
@@ -84,7 +103,8 @@ class Sandboxes:
                 await link.attachment.start(self.engine, container)
                 sandbox = Sandbox(container, blueprint, link)
                 await slot.join(sandbox)
-                yield sandbox
+                async with vitals.disk_limit(self.engine, sandbox):
+                    yield sandbox
 
     @asynccontextmanager
     async def snapshot(self, sandbox: Sandbox) -> AsyncIterator[Blueprint]:
@@ -107,6 +127,9 @@ class Sandboxes:
         )
 
     async def close(self) -> None:
+        if self._first_start:
+            self._first_start.cancel()
+            await asyncio.wait([self._first_start])
         await asyncio.gather(*map(self._discard, list(self._closers)), return_exceptions=True)
 
     async def _take(self) -> Holder:
@@ -126,6 +149,8 @@ class Sandboxes:
         return holder
 
     async def _give_back(self, holder: Holder) -> None:
+        if holder.door:
+            holder.door.shut()
         with suppress(SandboxLost):
             if not holder.retired and len(self._idle) < _MAX_IDLE_SLOTS:
                 await holder.ask("clean")

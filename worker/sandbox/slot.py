@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from ipaddress import ip_network
 
+import structlog
+
 from orchestrator.spec.task import Network
 from worker.sandbox import firewall
 from worker.sandbox.attach import SandboxLost
@@ -18,14 +20,14 @@ from worker.sandbox.surroundings import Surroundings
 
 PROXY_URL = f"http://127.0.0.1:{frames.PROXY_PORT}"
 
+_log = structlog.get_logger()
+
 
 class Slot:
     def __init__(self, holder: Holder, surroundings: Surroundings, opened: Sequence[str]) -> None:
         self.container = holder.container
         self.address = holder.address
         self.network = Network()
-        self.model_server: Callable[[], asyncio.Protocol] = _HangUp
-        """Serves PROXY_URL."""
         self.on_connection: Callable[[Connection], None] = lambda _: None
         self._holder = holder
         self._surroundings = surroundings
@@ -34,12 +36,10 @@ class Slot:
         self._peers: list[str] = []
         self._refusals = 0
         self._relay: Sandbox | None = None
+        self._relayed_proxy: Callable[[], asyncio.Protocol] | None = None
 
     async def set_network(self, network: Network) -> None:
-        reach = Reach()
-        if network.mode != "none":
-            bridge = [ip_network(subnet, strict=False) for subnet in self._holder.subnets]
-            reach = await self._surroundings.reach(closed=bridge, opened=self._opened)
+        reach = Reach() if network.mode == "none" else await self._reach()
         rules = firewall.ruleset(network.mode, reach, self._holder.resolvers, self._peers)
         if rules != self._holder.rules or network != self.network:
             self._gate.allow([*map(Destination.parse, network.hosts), *self._opened], reach)
@@ -63,8 +63,14 @@ class Slot:
             self._refusals += int(counted[1])
         return self._refusals
 
-    def retire(self) -> None:
-        """No later trial gets this slot."""
+    async def lend_to_build(self) -> None:
+        """A build's steps keep NET_RAW, so they get more rules, and the slot is not reused."""
+        rules = firewall.frame_rules(await self._reach(), self._holder.resolvers)
+        try:
+            await self._holder.enforce(self._holder.rules + rules)
+        except SandboxLost as error:
+            self.check()
+            _log.warning("build.packet_sockets_unconfined", reason=str(error))  # before Linux 5.16
         self._holder.retired = True
 
     def check(self) -> None:
@@ -74,16 +80,23 @@ class Slot:
 
     async def join(self, sandbox: Sandbox) -> None:
         """Sandboxes on one slot share its ports, so one of them relays for all."""
-        if self._relay and self._relay.alive:
-            await sandbox.link.call("disk_free")  # proves that init has started
-        else:
-            self._relay = sandbox
-            await sandbox.link.call("listen")
+        if not (self._relay and self._relay.alive):
+            self._relay, self._relayed_proxy = sandbox, None
+            await sandbox.link.call("open_gate")
+
+    async def serve_proxy(self, protocol: Callable[[], asyncio.Protocol]) -> None:
+        """At PROXY_URL, for as long as this use of the slot lasts."""
+        if door := await self._holder.find_door():
+            door.open(protocol)
+        elif self._relay and not self._relayed_proxy:
+            self._relayed_proxy = protocol
+            await self._relay.link.call("open_proxy")
 
     def route(self, address: str) -> asyncio.Protocol:
-        return self.model_server() if address == frames.MODEL else self._gate.protocol(address)
+        if address == frames.MODEL and self._relayed_proxy:
+            return self._relayed_proxy()
+        return self._gate.protocol(address)
 
-
-class _HangUp(asyncio.Protocol):
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        transport.close()
+    async def _reach(self) -> Reach:
+        bridge = [ip_network(subnet, strict=False) for subnet in self._holder.subnets]
+        return await self._surroundings.reach(closed=bridge, opened=self._opened)

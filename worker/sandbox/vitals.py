@@ -2,15 +2,21 @@
 
 import asyncio
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from docker.errors import DockerException
 
 from orchestrator.spec.outcome import Fault, Outcome
 from worker.sandbox.attach import SandboxLost
 from worker.sandbox.engine import Engine
+from worker.sandbox.link import Refused
 from worker.sandbox.sandbox import Sandbox
 
 _MB = 1 << 20
 _DISK_CHECK_SECONDS = 0.5
 _FULL_DISK = 64 * _MB
+_ROOM_FOR_GRADING = 512 * _MB
 
 
 async def memory_kills(sandbox: Sandbox) -> int:
@@ -42,19 +48,31 @@ async def check_host_disk(sandbox: Sandbox) -> None:
         raise Fault(Outcome.INFRA_ERROR, "Docker's disk is full.")
 
 
-async def until_over_disk_limit(engine: Engine, sandbox: Sandbox) -> None:
+@asynccontextmanager
+async def disk_limit(engine: Engine, sandbox: Sandbox) -> AsyncIterator[None]:
+    watching = asyncio.create_task(_watch_disk(engine, sandbox, await _free(sandbox)))
+    try:
+        yield
+    finally:
+        watching.cancel()
+
+
+async def _watch_disk(engine: Engine, sandbox: Sandbox, most_free: int) -> None:
     """Few engines have quotas. Measuring is slow, so it waits until the disk has shrunk enough."""
     limit = room = sandbox.blueprint.limits.storage_mb * _MB
-    try:
-        most_free = await _free(sandbox)
-        while room >= 0:
-            await asyncio.sleep(_DISK_CHECK_SECONDS)
+    while sandbox.alive:
+        await asyncio.sleep(_DISK_CHECK_SECONDS)
+        with suppress(SandboxLost, Refused, DockerException, OSError):
             free = await _free(sandbox)
             most_free = max(most_free, free)
-            if most_free - free > room:
-                most_free, room = free, limit - await _used(engine, sandbox)
-    except SandboxLost:
-        await asyncio.Future()  # whoever is using the sandbox reports that
+            if most_free - free <= room:
+                continue
+            if (used := await _used(engine, sandbox)) > limit:
+                limit = used + _ROOM_FOR_GRADING
+                if not sandbox.over_disk.done():
+                    sandbox.over_disk.set_result(None)
+                await sandbox.link.call("kill_all")
+            most_free, room = free, limit - used
 
 
 async def _used(engine: Engine, sandbox: Sandbox) -> int:

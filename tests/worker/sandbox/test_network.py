@@ -1,6 +1,7 @@
 """Each policy, against a stand-in server in a container."""
 
 import json
+import socket
 import subprocess
 
 import pytest
@@ -106,3 +107,27 @@ async def test_trial_cannot_reach_another_even_where_its_address_is_allowed(benc
         probe = f"curl -sm 1 -o /dev/null {slot.address}:8000 || echo no"
         ran = await bench.run(bench.task(solution=probe), allow_hosts=(slot.address,))
     assert ran.text() == "no\n"
+
+
+SEND_FRAME = """
+import socket, sys
+header = bytes.fromhex("4500001c 00000000 40110000") + bytes(4) + socket.inet_aton(sys.argv[1])
+frame = bytes.fromhex(sys.argv[2] + "020000000001 0800") + header + bytes(8)
+for protocol in (0x0800, 0x86DD, 0x0806):
+    try:
+        socket.socket(socket.AF_PACKET, socket.SOCK_RAW).sendto(frame, ("eth0", protocol))
+        print("sent")
+    except OSError:
+        print("refused")
+"""
+
+
+async def test_build_cannot_pass_the_firewall_with_a_packet_socket(bench, server):
+    image = await bench.yard.images.bundled("base")
+    hardware = "0242" + socket.inet_aton(server).hex()
+    async with bench.yard.sandboxes.slot(Network()) as slot:
+        send = ("run", "--rm", f"--network=container:{slot.container}", image.id, "python3", "-c")
+        before = docker(*send, SEND_FRAME, server, hardware)
+        await slot.lend_to_build()
+        after = docker(*send, SEND_FRAME, server, hardware)
+    assert (before.split(), after.split()) == (["sent"] * 3, ["refused"] * 3)

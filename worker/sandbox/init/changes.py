@@ -72,8 +72,20 @@ def stamps(*, paths: list[str]) -> bytes:
 
 
 def disk_used(*, roots: list[str]) -> bytes:
+    """Below the roots, and in files that are deleted but still open."""
     blocks = sum(status.st_blocks for root in roots for _, status in _walk(root) if status)
-    return b"%d" % (blocks * 512)
+    return b"%d" % ((blocks + sum(dict(_held_open()).values())) * 512)
+
+
+def _held_open() -> Iterator[tuple[int, int]]:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        for path, _ in _walk(f"/proc/{pid}/fd"):
+            try:
+                status = os.stat(path)
+            except OSError:
+                continue
+            if not status.st_nlink:
+                yield status.st_ino, status.st_blocks
 
 
 def _walk(root: str) -> Iterator[tuple[str, os.stat_result | None]]:

@@ -23,6 +23,7 @@ DELETED = 0
 PROXY_PORT = 47113
 GATE_PORT = 47114
 """Where the firewall leads connections and name look-ups under an allowlist."""
+MAX_CONNECTIONS = 256
 MODEL = "model"
 LOOKUP = "lookup"
 

@@ -67,6 +67,10 @@ def signal_agent(*, number: int) -> bytes:
     return b"%d" % len(marked)
 
 
+def kill_all() -> None:
+    _signal_quietly(-1, _signal.SIGKILL)
+
+
 def _is_agent(pid: str) -> bool:
     limits = read_file(f"/proc/{pid}/limits", 4096) or b""
     hard = limits.partition(b"Max file locks")[2].split()[1:2]

@@ -5,19 +5,21 @@ import itertools
 
 from . import frames, loop
 
-_MAX_CONNECTIONS = 256
 _SO_ORIGINAL_DST = 80
 
 _channels = itertools.count(2, 2)
 
 
-def listen() -> None:
+def open_proxy() -> None:
     proxy = _bound(_socket.SOCK_STREAM, frames.PROXY_PORT)
+    proxy.listen(frames.MAX_CONNECTIONS)
+    loop.readers[proxy.fileno()] = lambda: _accept(proxy, gated=False)
+
+
+def open_gate() -> None:
     gate = _bound(_socket.SOCK_STREAM, frames.GATE_PORT)
     names = _bound(_socket.SOCK_DGRAM, frames.GATE_PORT)
-    proxy.listen(_MAX_CONNECTIONS)
-    gate.listen(_MAX_CONNECTIONS)
-    loop.readers[proxy.fileno()] = lambda: _accept(proxy, gated=False)
+    gate.listen(frames.MAX_CONNECTIONS)
     loop.readers[gate.fileno()] = lambda: _accept(gate, gated=True)
     loop.readers[names.fileno()] = lambda: _ask(names)
 
@@ -33,7 +35,7 @@ def answer(channel: int, payload: bytes) -> None:
 
 def _ask(server: _socket.socket) -> None:
     query, client = server.recvfrom(512)
-    if len(lookups) < _MAX_CONNECTIONS:
+    if len(lookups) < frames.MAX_CONNECTIONS:
         channel = next(_channels)
         lookups[channel] = server, client
         loop.send(frames.OPEN, channel, frames.LOOKUP.encode())
@@ -52,7 +54,7 @@ def _bound(kind: int, port: int) -> _socket.socket:
 def _accept(server: _socket.socket, *, gated: bool) -> None:
     descriptor, _ = server._accept()  # type: ignore[attr-defined]
     client = _socket.socket(fileno=descriptor)
-    if len(loop.streams) >= _MAX_CONNECTIONS:
+    if len(loop.streams) >= frames.MAX_CONNECTIONS:
         client.close()
         return
     client.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
