@@ -12,6 +12,7 @@ from orchestrator.errors import BadInput
 _JOBS = {
     "serve": "worker.service.start",
     "serve_embedded": "worker.service.start",
+    "build_bundle": "worker.bundles.job",
     "collect_garbage": "worker.service.garbage",
 }
 

@@ -88,6 +88,7 @@ class Link:
     def _connect(self) -> socket.socket | None:
         if not self._start and not self._folder.exists():
             return None
+        self._settings.require_home()
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         address = self._folder / "socket"
         while True:

@@ -197,13 +197,13 @@ local function throttle(model)
   call('HSET', 'throttles', model, cjson.encode({ at = now, cap = math.max(1, running * 0.7) }))
 end
 
--- A cap doubles for every two minutes with no rate limit, and is lifted after ten.
+-- A cap doubles for every half minute with no rate limit, and is lifted after five minutes.
 local function caps()
   local current = {}
   for model, json in pairs(pairs_of(call('HGETALL', 'throttles'))) do
     local last = decode(json)
-    if now - last.at < 600 then
-      current[model] = math.floor(last.cap * 2 ^ ((now - last.at) / 120))
+    if now - last.at < 300 then
+      current[model] = math.floor(last.cap * 2 ^ ((now - last.at) / 30))
     end
   end
   return current

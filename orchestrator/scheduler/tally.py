@@ -53,18 +53,13 @@ def tally(archive: Archive, plan: Plan, *, retry: bool = False) -> Tally:
     return Tally(status, bytes(scored), bytes(unscored))
 
 
-def meter_key(sweep: str) -> str:
-    """Holds the ledger's own count of dollars, which has what results of unknown cost hide."""
-    return f"{layout.sweep(sweep)}spent"
-
-
 def is_set(bitmap: bytes, number: int) -> bool:
     return number // 8 < len(bitmap) and bool(bitmap[number // 8] & 0x80 >> number % 8)
 
 
 def _metered(archive: Archive, sweep: str) -> float:
     try:
-        return float(archive.store.read(meter_key(sweep)))
+        return float(archive.store.read(layout.spent(sweep)))
     except FileNotFoundError:
         return 0
 

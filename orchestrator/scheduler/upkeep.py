@@ -2,11 +2,11 @@
 
 import structlog
 
-from orchestrator.archive.layout import QUEUE
+from orchestrator.archive import layout
 from orchestrator.archive.sweeps import Archive, SweepState
 from orchestrator.errors import BadInput
 from orchestrator.scheduler.ledger import Ledger
-from orchestrator.scheduler.tally import meter_key, tally
+from orchestrator.scheduler.tally import tally
 
 _log = structlog.get_logger()
 
@@ -16,8 +16,8 @@ def restore(ledger: Ledger, archive: Archive) -> None:
 
     Workers add their running attempts by themselves.
     """
-    for key in archive.store.keys(QUEUE):
-        name = key.removeprefix(QUEUE)
+    for key in archive.store.keys(layout.QUEUE):
+        name = key.removeprefix(layout.QUEUE)
         with ledger.editing(name):
             try:
                 if archive.store.exists(key) and not _agrees(ledger, archive, name):
@@ -48,8 +48,8 @@ def retire(ledger: Ledger, archive: Archive, name: str) -> None:
             if archive.state(name) != state:
                 archive.set_state(name, state)
             if sweep.spent_usd:
-                archive.store.write(meter_key(name), str(sweep.spent_usd).encode())
+                archive.store.write(layout.spent(name), str(sweep.spent_usd).encode())
             archive.seal(plan)
-            archive.store.delete(QUEUE + name)
+            archive.store.delete(layout.QUEUE + name)
         ledger.retire(name)
     _log.info("sweep.ended", sweep=name, state=sweep.state, reason=sweep.reason)

@@ -52,6 +52,7 @@ def serve(
             "A worker needs SWEEPYARD_REDIS_URL, its fleet's Redis. "
             "On one machine you need neither: `sweepyard run` starts its own."
         )
+    settings.require_home()
     ledger = Ledger(settings.redis_url)
     try:
         ledger.redis.ping()

@@ -1,0 +1,137 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from orchestrator.errors import BadInput
+from orchestrator.scheduler import upkeep
+from orchestrator.scheduler.client import connect
+from orchestrator.scheduler.ledger import PREFIX
+from orchestrator.scheduler.metrics import prometheus_text
+from orchestrator.settings import load_settings
+from orchestrator.spec.plan import Conditions
+from orchestrator.spec.result import Attempt
+from tests.orchestrator.scheduler.fleets import plan, task, worker
+from tests.waiting import free_port
+
+
+@pytest.fixture
+def client(fleet, redis_url, monkeypatch):
+    monkeypatch.setenv("SWEEPYARD_REDIS_URL", redis_url)
+    with connect(load_settings()) as client:
+        yield client
+
+
+def archive_attempt(fleet, plan, number, outcome, **fields):
+    trial = plan.trial(number)
+    facts = {"id": "a", "started_at": datetime.now(UTC), "outcome": outcome, **fields}
+    attempt = Attempt(sweep=plan.name, trial=trial.id, **facts)
+    fleet.archive.save_attempt(attempt)
+    fleet.archive.commit(trial, attempt)
+
+
+def test_a_grown_sweep_runs_only_what_is_new(client, fleet):
+    small = plan(tasks=2)
+    client.submit(small)
+    for number in range(2):
+        archive_attempt(fleet, small, number, "completed", reward=1)
+    grown = plan(models=("mock/solver", "mock/idle"), tasks=2, repeats=2)
+    assert client.submit(grown).scored == 2
+    fleet.join(worker(slots=10))
+    new = {trial.id for trial in grown.trials()} - {trial.id for trial in small.trials()}
+    assert {lease.trial for lease in fleet.dispatch()} == new
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"repeats": 1}, "it has 2 repeats"),
+        ({"models": ["mock/solver"]}, "it also has model 'mock/idle'"),
+        (
+            {"tasks": [task("t0").model_copy(update={"digest": "x"})]},
+            "task 't0' of 't' has changed",
+        ),
+        ({"conditions": Conditions(network="none")}, "its network setting differs"),
+    ],
+)
+def test_a_name_is_never_reused_for_a_different_sweep(client, change, cause):
+    client.submit(plan(tasks=1, repeats=2))
+    with pytest.raises(BadInput, match=cause):
+        client.submit(plan(**{"tasks": 1, "repeats": 2} | change))
+
+
+def test_a_sweep_cannot_grow_while_its_trials_run(client, fleet):
+    client.submit(plan())
+    fleet.join(worker())
+    fleet.dispatch()
+    with pytest.raises(BadInput, match="sweepyard pause s"):
+        client.submit(plan(repeats=2))
+    assert (fleet.archive.plan("s").repeats, fleet.sweep().state) == (1, "running")
+
+
+def test_resume_runs_what_is_worth_another_attempt_and_retry_all_with_no_reward(client, fleet):
+    sweep = plan(tasks=7)
+    client.submit(sweep)
+    archive_attempt(fleet, sweep, 0, "completed", reward=0)
+    archive_attempt(fleet, sweep, 1, "grader_error")
+    archive_attempt(fleet, sweep, 2, "setup_error")
+    archive_attempt(fleet, sweep, 3, "setup_error", transient=True)
+    archive_attempt(fleet, sweep, 4, "infra_error")
+    archive_attempt(fleet, sweep, 5, "cancelled")
+    fleet.join(worker(slots=10))
+    client.resume("s")
+    assert [lease.number for lease in fleet.dispatch()] == [3, 4, 5, 6]
+    client.resume("s", retry=True)
+    assert [lease.number for lease in fleet.dispatch()] == [1, 2]
+
+
+def test_a_sweep_that_no_live_worker_has_a_key_for_is_refused_and_not_archived(client, fleet):
+    fleet.join(worker())
+    with pytest.raises(BadInput, match="a key for provider 'openai'"):
+        client.submit(plan(models=("mock/idle", "openai/x")))
+    assert fleet.archive.sweeps() == []
+
+
+def test_an_emptied_ledger_is_rebuilt_with_its_pauses_and_without_ended_sweeps(client, fleet):
+    for name in ("going", "paused", "ended"):
+        client.submit(plan(name))
+    archive_attempt(fleet, plan("going"), 2, "completed", reward=1)
+    client.pause("paused")
+    client.cancel("ended")
+    upkeep.retire(fleet.ledger, fleet.archive, "ended")
+    fleet.ledger.redis.flushall()
+    assert not client.status("going").sweeps[0].ended
+
+    upkeep.restore(fleet.ledger, fleet.archive)
+    states = {each.name: (each.state, each.queued) for each in client.status().sweeps}
+    assert states == {"going": ("running", 3), "paused": ("paused", 4)}
+    assert client.status("ended").sweeps[0].state == "cancelled"
+
+
+def test_a_cancellation_that_redis_forgot_is_taken_from_the_archive(client, fleet):
+    client.submit(plan())
+    snapshot = fleet.ledger.redis.get(PREFIX + "sweep:s")
+    client.cancel("s")
+    fleet.ledger.redis.set(PREFIX + "sweep:s", snapshot)
+    upkeep.restore(fleet.ledger, fleet.archive)
+    assert fleet.sweep().state == "cancelled"
+
+
+def test_metrics_give_the_demand_of_running_sweeps_alone(client, fleet):
+    client.submit(plan("going", tasks=5))
+    client.submit(plan("paused"))
+    client.pause("paused")
+    fleet.join(worker(slots=2))
+    fleet.dispatch()
+    lines = prometheus_text(client.status()).decode().splitlines()
+    assert "sweepyard_demand 5.0" in lines
+    assert 'sweepyard_queued_trials{model="mock/idle",sweep="going"} 3.0' in lines
+    assert 'sweepyard_busy_slots{worker="w"} 2.0' in lines
+
+
+@pytest.mark.parametrize("command", ["status", "worker"])
+def test_an_unreachable_redis_is_named_without_its_password(sweepyard, monkeypatch, command):
+    address = f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("SWEEPYARD_REDIS_URL", f"redis://:hunter2@{address}")
+    message = sweepyard(command, exits=2).stderr
+    assert address in message
+    assert "hunter2" not in message
