@@ -150,8 +150,6 @@ class Sandbox:
     async def survey(self, root: str) -> None:
         """Sets the state against which `collect` finds changes."""
         await self.link.call("survey", root=root)
-        self.over_disk: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        """Done once it has passed its limit on storage, which kills all of its processes."""
         self.surveyed.add(root)
 
     async def collect(

@@ -52,9 +52,7 @@ class Sandboxes:
         self._images = images
         self._around = around
         self._tools = ""
-        self._first_start: asyncio.Task[None] | None = None
         self._warming: asyncio.Task[None] | None = None
-        """The same, until a trial waits for it."""
         self._idle: deque[Holder] = deque()
         self._closers: dict[Holder, AsyncExitStack] = {}
 
@@ -77,14 +75,13 @@ class Sandboxes:
                 await Slot(holder, self._around, ()).set_network(Network())
                 self._idle.append(holder)
 
-        self._warming = self._first_start = asyncio.create_task(start())
+        self._warming = asyncio.create_task(start())
 
     @asynccontextmanager
     async def slot(self, network: Network, opened: Sequence[str] = ()) -> AsyncIterator[Slot]:
         """The pool grows as needed. `opened` are private hosts that the user allows."""
-        warming, self._warming = self._warming, None
-        if warming:
-            await asyncio.wait([warming])
+        if self._warming and not self._warming.done():
+            await asyncio.wait([self._warming])
         holder = await self._take()
         try:
             slot = Slot(holder, self._around, opened)
@@ -127,9 +124,9 @@ class Sandboxes:
         )
 
     async def close(self) -> None:
-        if self._first_start:
-            self._first_start.cancel()
-            await asyncio.wait([self._first_start])
+        if self._warming:
+            self._warming.cancel()
+            await asyncio.wait([self._warming])
         await asyncio.gather(*map(self._discard, list(self._closers)), return_exceptions=True)
 
     async def _take(self) -> Holder:
