@@ -111,31 +111,34 @@ class Delivery:
     async def _frames(self, answer: Answer) -> AsyncIterator[list[Frame]]:
         """Raises Failure in place of an error event, and where the stream ends too soon."""
         decoder = self._provider.decoder()
-        ended = False
-        while not ended:
-            chunk = await anext(answer.chunks, b"")
-            ended = not chunk
-            frames = decoder.feed(chunk)
-            for number, frame in enumerate(frames):
-                if failure := self._take(frame):
-                    if self.committed:
-                        yield frames[:number]
-                    raise failure
-            if ended and not self._received.finished:
-                raise Failure(Cause.OUTAGE, 502, "The provider's stream ended before its reply.")
-            yield frames
+        async for chunk in answer.chunks:
+            frames, failure = self._until_error(decoder.feed(chunk))
+            if self.committed or not failure:
+                yield frames
+                self._assemble(frames)  # Only now, so that the harness has not waited for this.
+            if failure:
+                raise failure
+        last, failure = self._until_error(decoder.feed(b""))
+        self._assemble(last)
+        if failure or not self._received.finished:
+            raise failure or Failure(Cause.OUTAGE, 502, "The provider's stream ended too soon.")
+        yield last
 
-    def _take(self, frame: Frame) -> Failure | None:
-        if not frame.event:
-            self._received.finished |= self._provider.ends(frame.raw)
-        elif error := self._provider.error(frame.event):
-            failure = from_error(error)
-            failure.original = (200, EVENT_STREAM, frame.raw)
-            return failure
-        else:
+    def _until_error(self, frames: list[Frame]) -> tuple[list[Frame], Failure | None]:
+        for number, (raw, event) in enumerate(frames):
+            if error := self._provider.error(event):
+                failure = from_error(error)
+                failure.original = (200, EVENT_STREAM, raw)
+                return frames[:number], failure
+        return frames, None
+
+    def _assemble(self, frames: list[Frame]) -> None:
+        for raw, event in frames:
+            if not event:
+                self._received.finished |= self._provider.ends(raw)
+                continue
             with contextlib.suppress(*MALFORMED):  # The harness may understand what we do not.
-                self._received.add(frame.event)
-        return None
+                self._received.add(event)
 
     def _checked(self, raw: bytes) -> Json:
         try:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 # A harness may hang up on hearing why the model stopped, just before the usage arrives.
 _USAGE_GRACE = 2
+_JUDGE_TEMPERATURE = 0.2
 
 log = structlog.get_logger()
 
@@ -58,24 +59,30 @@ class Switchboard:
         self.server.close()
 
     async def ask_judge(self, messages: list[Json]) -> str:
-        route = await self._routes.get("judge")
-        if route is None:
-            raise Fault(Outcome.GRADER_ERROR, "This sweep has no judge. Give one with --judge.")
-        if not await self._meter.may_spend():
-            raise Fault(Outcome.CANCELLED, BUDGET_GONE)
-        body = {"model": route.model.name, "messages": messages}
-        request = Request(CHAT, Endpoint.TURN, body, orjson.dumps(body), "/v1/chat/completions")
-        exchange = self._exchange(request, route, _Silent(), "judge")
-        try:
-            await exchange.run()
-        finally:
-            self._account.settle(exchange)
+        exchange = await self._judge({"messages": messages, "temperature": _JUDGE_TEMPERATURE})
+        if "temperature" in str(exchange.failure):  # Reasoning models take none.
+            exchange = await self._judge({"messages": messages})
         if not exchange.answered:
             raise Fault(
                 Outcome.GRADER_ERROR, f"The judge failed. {self._account.describe(exchange)}"
             )
         choices = as_objects(exchange.reply().get("choices"))[:1]
         return "".join(content_text(as_object(c.get("message")).get("content")) for c in choices)
+
+    async def _judge(self, body: Json) -> Exchange:
+        route = await self._routes.get("judge")
+        if route is None:
+            raise Fault(Outcome.GRADER_ERROR, "This sweep has no judge. Give one with --judge.")
+        if not await self._meter.may_spend():
+            raise Fault(Outcome.CANCELLED, BUDGET_GONE)
+        body = {"model": route.model.name, **body}
+        request = Request(CHAT, Endpoint.TURN, body, orjson.dumps(body), "/v1/chat/completions")
+        exchange = self._exchange(request, route, _Silent(), "judge")
+        try:
+            await exchange.run()
+        finally:
+            self._account.settle(exchange)
+        return exchange
 
     def _live_token(self) -> str | None:
         return None if self._session.revoked else self._session.token

@@ -152,6 +152,14 @@ async def test_judge_sees_images_after_the_agents_time_and_is_costed_apart(start
     assert [call.role for call in await attempt.calls()] == ["judge"]
 
 
+async def test_judge_that_takes_no_temperature_is_asked_without(start, provider):
+    provider.script.append(fails(400, "Unsupported value: 'temperature'"))
+    attempt = await start(judge=JUDGE)
+
+    assert await attempt.session.ask_judge(HELLO["messages"]) == wire.TEXT
+    assert [each.body.get("temperature") for each in provider.received] == [0.2, None]
+
+
 async def test_failed_judge_gives_no_verdict(start, provider):
     provider.script.append(fails(400, "No images here."))
     attempt = await start(judge=JUDGE)

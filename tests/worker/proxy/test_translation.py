@@ -82,6 +82,23 @@ async def test_chat_server_gets_plain_turns_and_a_tools_image_from_the_user(star
     assert any(dropped.startswith("context_management") for dropped in call.dropped)
 
 
+async def test_what_is_newer_than_the_translator_is_dropped_and_recorded(start, provider):
+    content = [{"type": "hologram"}, {"type": "text", "text": "updates"}]
+    request = {
+        "max_tokens": 9,
+        "thinking": {"type": "adaptive", "display": "updates"},
+        "messages": [{"role": "user", "content": content}],
+    }
+    attempt = await start()
+
+    assert (await attempt.post(request, "/v1/messages"))[0] == 200
+
+    assert provider.received[0].body["messages"] == [{"role": "user", "content": "updates"}]
+    (call,) = await attempt.calls()
+    assert call.dropped == ("content: a hologram part", "updates: the translator does not know it")
+    assert call.request == request
+
+
 async def test_free_text_tool_is_offered_as_a_function_and_called_as_itself(start, provider):
     patch = {"type": "custom", "name": "patch", "format": {"definition": "start: line+"}}
     earlier = [

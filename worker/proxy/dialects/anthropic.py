@@ -11,6 +11,7 @@ from worker.proxy.dialects.dialect import (
     Events,
     HarnessDialect,
     Notes,
+    known_parts,
     without_tools,
 )
 from worker.proxy.payload import Json, as_arguments, as_object, as_objects, as_text, merged, present
@@ -25,6 +26,8 @@ _ERROR_TYPES = {
     529: "overloaded_error",
 }
 _TRANSLATED_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use")
+_REQUEST_BLOCKS = (*_TRANSLATED_BLOCKS, "tool_result", "image", "document", "tool_reference")
+_BILLING_NOTE = "x-anthropic-billing-header"
 _STOP_REASONS = {
     **{same: same for same in ("tool_use", "max_tokens", "stop_sequence", "refusal")},
     "model_context_window_exceeded": "max_tokens",
@@ -137,6 +140,16 @@ class Anthropic(HarnessDialect):
             request = merged(request, {"mcp_servers": None})
         return without_tools(request, ("web_search", "web_fetch", "mcp_toolset"), removed)
 
+    def request_to_library(self, request: Json, notes: Notes) -> Json:
+        messages = [_translatable(message, notes) for message in request["messages"]]
+        request = {**request, "messages": messages}
+        if isinstance(system := request.get("system"), list):
+            # Claude Code's differs from call to call, which would defeat a provider's cache.
+            kept = [block for block in system if not block["text"].startswith(_BILLING_NOTE)]
+            notes.dropped += [f"system: {_BILLING_NOTE}"] * (len(system) - len(kept))
+            request["system"] = kept
+        return request
+
     def request_from_library(self, request: Json, notes: Notes) -> Json:
         for message in request["messages"]:
             for block in as_objects(message["content"]):
@@ -186,6 +199,16 @@ class Anthropic(HarnessDialect):
             elif event["type"] == "message_delta":
                 event.setdefault("usage", {"output_tokens": 0})  # The SDKs insist on it.
             yield event
+
+
+def _translatable(holder: Json, notes: Notes) -> Json:
+    """Of a message, or of a block."""
+    if holder.get("type") == "thinking":
+        return {"signature": "", **holder}
+    holder = known_parts(holder, "content", _REQUEST_BLOCKS, notes)
+    if isinstance(holder.get("content"), list):
+        holder["content"] = [_translatable(block, notes) for block in holder["content"]]
+    return holder
 
 
 def _empty_arguments(index: int) -> Json:

@@ -12,6 +12,7 @@ from worker.proxy.dialects.dialect import (
     Events,
     HarnessDialect,
     Notes,
+    known_parts,
     without_tools,
 )
 from worker.proxy.dialects.plain_chat import Chunks, plain_messages
@@ -19,6 +20,7 @@ from worker.proxy.payload import Json, as_object, as_objects, merged, present
 
 # Servers repeat these in every delta, where all other text is sent once, in parts.
 _REPEATED = ("role", "id", "type", "name", "format")
+_PARTS = ("text", "image_url", "file", "input_audio", "refusal")
 _SEARCH_KEYS = ("web_search_options", "search_parameters", "plugins", "enable_search")
 _SEARCH_TOOLS = ("web_search", "browser_search", "openrouter:web", "mcp")
 
@@ -139,6 +141,11 @@ class Chat(HarnessDialect):
         keys = [key for key in _SEARCH_KEYS if key in request]
         removed += keys
         return without_tools(merged(request, dict.fromkeys(keys)), _SEARCH_TOOLS, removed)
+
+    def request_to_library(self, request: Json, notes: Notes) -> Json:
+        messages = ({"content": "", **present(message)} for message in request["messages"])
+        known = [known_parts(message, "content", _PARTS, notes) for message in messages]
+        return {**request, "messages": known}
 
     def request_from_library(self, request: Json, notes: Notes) -> Json:
         """Keeps to the plain core of the API, which is all that most servers take."""

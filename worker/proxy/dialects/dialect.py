@@ -177,6 +177,15 @@ class HarnessDialect(Dialect):
         return events
 
 
+def known_parts(holder: Json, key: str, kinds: tuple[str, ...], notes: Notes) -> Json:
+    """A copy whose content lacks the parts that would make the library refuse all of it."""
+    if not isinstance(parts := holder.get(key), list):
+        return holder
+    unknown = [part["type"] for part in parts if part["type"] not in kinds]
+    notes.dropped += (f"{key}: a {kind} part" for kind in unknown)
+    return {**holder, key: [part for part in parts if part["type"] in kinds]}
+
+
 def without_tools(request: Json, kinds: tuple[str, ...], removed: list[str]) -> Json:
     """A copy that lacks the tools whose `type` starts with one of `kinds`."""
     tools = request.get("tools")

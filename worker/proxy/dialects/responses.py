@@ -12,11 +12,13 @@ from worker.proxy.dialects.dialect import (
     Events,
     HarnessDialect,
     Notes,
+    known_parts,
     without_tools,
 )
 from worker.proxy.payload import Json, as_object, as_objects, merged
 
 _ENDS = ("response.completed", "response.incomplete")
+_PARTS = ("input_text", "input_image", "input_file", "output_text", "refusal", "reasoning_text")
 _WEB_TOOLS = ("web_search", "mcp", "x_search")
 
 
@@ -105,7 +107,7 @@ class Responses(HarnessDialect):
         kept = []
         for item in map(custom_tools.item_as_function, items):
             if (kind := item.get("type", "message")) in responses_stream.TRANSLATED_ITEMS:
-                kept.append(item)
+                kept.append(_translatable(item, notes))
             elif kind != "additional_tools":
                 notes.dropped.append(f"input: a {kind} item")
         tools = [custom_tools.as_function(tool) for tool in custom_tools.offered(request)]
@@ -132,6 +134,17 @@ class Responses(HarnessDialect):
         if "reasoning" in request:
             changes["include"] = ["reasoning.encrypted_content"]
         return merged(request, changes)
+
+
+def _translatable(item: Json, notes: Notes) -> Json:
+    for key in ("content", "output"):
+        if isinstance(item.get(key), list):
+            item = known_parts(item, key, _PARTS, notes)
+            item[key] = [
+                {**part, "detail": "high"} if part.get("detail") == "original" else part
+                for part in item[key]
+            ]
+    return item
 
 
 def _output_types(reply: Json) -> list[str]:
