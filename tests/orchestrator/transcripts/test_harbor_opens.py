@@ -2,11 +2,11 @@
 
 import json
 import subprocess
-from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 
+from benchmarks import harbor_peer
 from benchmarks.synthetic_archive import synthetic_plan
 from orchestrator.archive.sweeps import Archive
 from tests.orchestrator.archive.records import finish
@@ -20,9 +20,9 @@ TRANSCRIPTS = [*RECORDINGS.values(), delegation(), []]
 
 @pytest.fixture
 def harbor_bin(monkeypatch):
-    monkeypatch.setenv("HARBOR_TELEMETRY", "off")
-    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    return Path("/tmp/work-archive/hv/bin")
+    for name, value in harbor_peer.VARIABLES.items():
+        monkeypatch.setenv(name, value)
+    return harbor_peer.harbor_bin()
 
 
 @pytest.fixture
