@@ -13,7 +13,7 @@ from orchestrator.cli.tables import json_option, print_json, print_table
 from orchestrator.cli.terminal import printable
 from orchestrator.errors import BadInput
 from orchestrator.formats.harnesses import resolve_harness
-from orchestrator.formats.harnesses.catalog import RECIPE_FILE, catalog
+from orchestrator.formats.harnesses.catalog import BUILTINS, RECIPE_FILE, catalog
 from orchestrator.jobs import job_command
 from orchestrator.settings import load_settings
 from orchestrator.spec.harness import HarnessOptions, Recipe
@@ -39,6 +39,7 @@ def list_harnesses(as_json: bool) -> None:
       sweepyard harness list
     """
     rows = [_describe(recipe) for recipe in catalog()]
+    rows += [dict.fromkeys(rows[0]) | {"name": n, "description": d} for n, d in BUILTINS.items()]
     if as_json:
         print_json(rows)
         return
@@ -53,7 +54,6 @@ def list_harnesses(as_json: bool) -> None:
             for row in rows
         ),
     )
-    click.echo("Built in: oracle runs a task's reference solution, and nop does nothing.", err=True)
 
 
 @harness.command()

@@ -7,6 +7,10 @@ from orchestrator.formats.user_files import read_user_file
 from orchestrator.spec.harness import Recipe
 
 RECIPE_FILE = "harness.toml"
+BUILTINS = {
+    "oracle": "Runs the task's reference solution, with no model.",
+    "nop": "Does nothing, with no model.",
+}
 
 
 def catalog_folders() -> dict[str, Path]:

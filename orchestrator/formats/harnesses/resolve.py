@@ -3,19 +3,17 @@
 import os
 import re
 from pathlib import Path, PurePosixPath
-from typing import Literal
 
 from orchestrator.archive.store import Store
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.formats import git
-from orchestrator.formats.harnesses.catalog import RECIPE_FILE, catalog_folders
+from orchestrator.formats.harnesses.catalog import BUILTINS, RECIPE_FILE, catalog_folders
 from orchestrator.formats.harnesses.options import apply_options
 from orchestrator.formats.harnesses.pinning import cloned, for_workers, pin_commit, pin_folder
 from orchestrator.formats.harnesses.runtimes import load_runtime
 from orchestrator.formats.user_files import parse_document, read_text, validate
 from orchestrator.spec.harness import Harness, HarnessOptions, Recipe, Source
 
-BUILTINS: dict[str, Literal["oracle", "nop"]] = {"oracle": "oracle", "nop": "nop"}
 _OVER_A_NETWORK = re.compile(r"(https?|ssh|git)://|[\w.-]+@[\w.-]+:")
 
 
@@ -25,7 +23,7 @@ def resolve_harness(
     """Relative paths start at `base`. With no store, as in a dry run, nothing is written."""
     use = use.strip()
     shown = git.without_credentials(use)
-    if builtin := BUILTINS.get(use.lower()):
+    if (builtin := use.lower()) in BUILTINS:
         if options.system_prompt or options.args or options.files:
             raise BadInput(f"{builtin} takes no system_prompt, args or files. Remove them.")
         return Harness(label=label or builtin, use=shown, builtin=builtin, options=options)
