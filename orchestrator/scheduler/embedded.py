@@ -24,6 +24,7 @@ from orchestrator.spec.frozen import Frozen
 from orchestrator.spec.model import Credentials
 
 _LOG_BYTES = 8 << 20
+_LEAVING_SECONDS = 120
 
 
 class Handover(Frozen):
@@ -91,7 +92,8 @@ class Link:
         self._settings.require_home()
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         address = self._folder / "socket"
-        while True:
+        deadline = time.monotonic() + _LEAVING_SECONDS
+        while time.monotonic() < deadline:
             with (
                 (self._folder / "turn").open("w") as turn,
                 (self._folder / "alive").open("w") as alive,
@@ -110,6 +112,10 @@ class Link:
                     return connection
                 connection.close()
             time.sleep(0.02)  # The worker is on its way out.
+        raise BadInput(
+            f"The embedded worker is alive but does not answer. Its log is {self.log}; "
+            "stop its process (`python -m worker serve_embedded`) and try again."
+        )
 
     def _spawn(self, listener: socket.socket, alive: IO[str]) -> subprocess.Popen[bytes]:
         if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from orchestrator.scheduler import upkeep
 from orchestrator.scheduler.embedded import Handover
@@ -26,8 +26,9 @@ class Host:
         await asyncio.to_thread(ledger.mark_restored)
         await self._service.recover()
         await self._member.beat()
-        await asyncio.start_unix_server(self._serve, sock=listener, limit=_HANDOVER_BYTES)
-        await self._service.run(Chore(self._leave_if_idle, 0.5, delay=0.5))
+        server = await asyncio.start_unix_server(self._serve, sock=listener, limit=_HANDOVER_BYTES)
+        with closing(server):
+            await self._service.run(Chore(self._leave_if_idle, 0.5, delay=0.5))
         with suppress(*OUTAGES):
             for name in self._member.handed_credentials:
                 await asyncio.to_thread(upkeep.retire, ledger, archive, name)
