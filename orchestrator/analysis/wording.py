@@ -23,7 +23,7 @@ def points(difference: float) -> str:
 
 def compact(count: float | None) -> str:
     if count is None:
-        return "unknown"
+        return "-"
     if count < 1000:
         return f"{count:.0f}"
     return f"{count / 1e3:.1f}k" if count < 1e6 else f"{count / 1e6:.1f}M"

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple, Self
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode
 
 from orchestrator.errors import did_you_mean
 
 FORMATS = ("html", "md", "json")
 
+_ORIGIN = re.compile(r"^https?://[^/]*")
 _UNSAFE = re.compile(r"[^A-Za-z0-9._@-]+")
 
 
@@ -28,11 +29,11 @@ class Address(NamedTuple):
     @classmethod
     def parse(cls, url: str) -> tuple[Self, str]:
         """The address, and the format that its suffix asks for."""
-        parts = urlsplit(url)
-        path, _, suffix = parts.path.strip("/").rpartition(".")
+        whole, _, query = _ORIGIN.sub("", url).lstrip("/").partition("?")
+        path, _, suffix = whole.rpartition(".")
         if suffix not in FORMATS:
-            path, suffix = parts.path.strip("/"), "html"
-        return cls(path or "index", tuple(sorted(parse_qsl(parts.query)))), suffix
+            path, suffix = whole, "html"
+        return cls(path or HOME.path, tuple(sorted(parse_qsl(query)))), suffix
 
     def get(self, name: str, default: str = "") -> str:
         return dict(self.query).get(name, default)
@@ -50,7 +51,8 @@ class Address(NamedTuple):
 
     def url(self, suffix: str) -> str:
         """On the server, from its root."""
-        path = self.path.removeprefix("index") if suffix == "html" else f"{self.path}.{suffix}"
+        bare = "" if self.path == HOME.path else self.path
+        path = bare if suffix == "html" else f"{self.path}.{suffix}"
         return f"{path}?{urlencode(self.query)}" if self.query else path
 
     def file(self, suffix: str) -> str:

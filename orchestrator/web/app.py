@@ -4,7 +4,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
@@ -32,7 +32,10 @@ _ERRORS = {
 
 def create_app(dashboard: Dashboard, access: Access) -> ASGIApp:
     def page(request: Request) -> Response:
-        here, suffix = Address.parse(f"{request.url.path}?{request.url.query}")
+        path = request.path_params["path"]
+        if path.endswith("/"):  # Links are relative, and would start a level too deep.
+            return RedirectResponse(f"../{path.split('/')[-2]}")
+        here, suffix = Address.parse(f"/{path}?{request.query_params}")
         try:
             return Response(dashboard.read(here, suffix), media_type=_MEDIA_TYPES[suffix])
         except tuple(_ERRORS) as error:

@@ -32,4 +32,6 @@ class Dashboard:
             page = page_at(self.site(), here)
         except NotFound:  # It may have been made a moment ago.
             page = page_at(self.site(certain=True), here)
+        if outage := self._watcher.outage:
+            page = replace(page, warnings=[f"This may be out of date. {outage}", *page.warnings])
         return render(page, Links(here, suffix))

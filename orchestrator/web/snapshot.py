@@ -11,14 +11,15 @@ import polars as pl
 
 from orchestrator.analysis.report import Question, Report, build_report
 from orchestrator.archive.frame import frame_of, sweep_frame
-from orchestrator.archive.store import in_parallel
+from orchestrator.archive.store import ArchiveUnavailable, in_parallel
 from orchestrator.archive.sweeps import Archive, SweepState
 from orchestrator.errors import BadInput
 from orchestrator.spec.outcome import Outcome
 from orchestrator.spec.plan import Plan
 
 _FRESH_FOR = 1.0
-_PATIENCE = 0.1
+_BREAK = 30.0
+_PATIENCE, _PATIENCE_AFTER_A_BREAK = 0.1, 3.0
 
 
 class Sweep:
@@ -34,16 +35,17 @@ class Sweep:
         )
         self.report = lru_cache(maxsize=32)(self._report)
         self.ended = int((trials["outcome"] != Outcome.PENDING).sum())
+        self.unscored = self.ended - trials["reward"].count()
 
     @property
     def status(self) -> str:
         if self.state.status != "active":
             return self.state.status
-        return "done" if self.ended == len(self.trials) else "running"
+        return "done" if self.ended == len(self.trials) else "unfinished"
 
     @property
     def changing(self) -> bool:
-        return self.seal is None and self.status == "running"
+        return self.seal is None and self.status == "unfinished"
 
     def _report(self, question: Question) -> Report:
         return build_report(self.trials, [self.plan], question)
@@ -99,25 +101,33 @@ class Watcher:
         self._archive = archive
         self._lock = threading.Lock()
         self._reader = ThreadPoolExecutor(1)
-        self._snapshot = Snapshot()
-        self._fresh_until = 0.0
-        self._reading: Future[None] = self._reader.submit(self._read)
-        self._reading.result()
+        self._reading: Future[None] | None = None
+        self._snapshot = read_snapshot(archive, archive.sweeps(), Snapshot())
+        self._fresh_until = time.monotonic() + _FRESH_FOR
+        self.outage: str | None = None
+        """Why the latest reading failed."""
 
     def latest(self, *, certain: bool = False) -> Snapshot:
         """Unless `certain`, gives the last snapshot rather than wait long for the next."""
         with self._lock:
-            starts = self._reading.done() and (certain or time.monotonic() > self._fresh_until)
-            if starts:
+            overdue, patience = time.monotonic() - self._fresh_until, 0.0
+            if not self._reading or self._reading.done():
+                if overdue < 0 and not certain:
+                    return self._snapshot
                 self._reading = self._reader.submit(self._read)
+                patience = _PATIENCE_AFTER_A_BREAK if overdue > _BREAK else _PATIENCE
             reading = self._reading
-        if wait([reading], None if certain else _PATIENCE * starts).done:
+        if wait([reading], None if certain else patience).done:
             reading.result()
         return self._snapshot
 
     def _read(self) -> None:
         began = time.monotonic()
-        self._snapshot = read_snapshot(self._archive, self._archive.sweeps(), self._snapshot)
+        try:
+            self._snapshot = read_snapshot(self._archive, self._archive.sweeps(), self._snapshot)
+            self.outage = None
+        except ArchiveUnavailable as error:
+            self.outage = str(error)
         ended = time.monotonic()
         # A big running sweep must not keep a core busy.
-        self._fresh_until = ended + max(_FRESH_FOR, min(ended - began, 15))
+        self._fresh_until = ended + max(_FRESH_FOR, min(ended - began, _BREAK))

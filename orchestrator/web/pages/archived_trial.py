@@ -1,10 +1,12 @@
 """One attempt at a trial, read from the archive as far as a site may show it."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
-from orchestrator.archive.files import AttemptFiles
+from orchestrator.archive import layout
+from orchestrator.archive.files import Artifact, AttemptFiles
+from orchestrator.archive.store import in_parallel
 from orchestrator.errors import did_you_mean
 from orchestrator.spec.call import Call
 from orchestrator.spec.plan import Trial
@@ -17,9 +19,11 @@ from orchestrator.web.pages import navigation
 from orchestrator.web.site import Site
 from orchestrator.web.snapshot import Sweep
 
+LOG_TAIL = 2**16
+
 # An attempt never changes, and its calls are read one page after another.
 _calls_of = lru_cache(maxsize=8)(AttemptFiles.calls)
-artifacts_of = lru_cache(maxsize=8)(AttemptFiles.artifacts)
+_artifacts_of = lru_cache(maxsize=8)(AttemptFiles.artifacts)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,23 @@ class ArchivedTrial:
     def calls(self) -> list[Call]:
         calls = [] if self.withheld else _calls_of(self.files)
         return [call for call in calls if call.role == "agent" or self.site.disclosure.graders]
+
+    @cached_property
+    def artifacts(self) -> list[Artifact]:
+        return [] if self.withheld else _artifacts_of(self.files)
+
+    @cached_property
+    def logs(self) -> dict[str, str]:
+        """The end of each that is not empty."""
+        of_grader = [layout.GRADER_LOG] if self.site.disclosure.graders else []
+        names = [] if self.withheld else [layout.HARNESS_LOG, *of_grader, layout.CONNECTIONS]
+        texts = in_parallel(self.files.store, partial(self.files.log, tail=LOG_TAIL), names)
+        return {name: text for name, text in zip(names, texts, strict=True) if text}
+
+    def read_all(self) -> None:
+        """At once, since each takes a round trip to the store."""
+        parts = ("attempts", "calls", "artifacts", "logs")
+        in_parallel(self.files.store, partial(getattr, self), parts)
 
     @cached_property
     def threads(self) -> list[Thread]:

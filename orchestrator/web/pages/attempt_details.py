@@ -4,17 +4,15 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from orchestrator.archive import layout
 from orchestrator.spec.call import Call
 from orchestrator.transcripts.messages import as_text
 from orchestrator.units import duration
 from orchestrator.web import page as p
 from orchestrator.web.pages import values
-from orchestrator.web.pages.archived_trial import ArchivedTrial, artifacts_of
+from orchestrator.web.pages.archived_trial import LOG_TAIL, ArchivedTrial
 
 _PHASES = {"setup": "", "agent": "busy", "grade": "tool"}
 _FILES_SHOWN = 200
-_LOG_TAIL = 2**16
 
 
 def timeline(it: ArchivedTrial, calls: Sequence[Call]) -> Iterator[p.Section]:
@@ -55,7 +53,7 @@ def grading(it: ArchivedTrial) -> Iterator[p.Section]:
 def changed_files(it: ArchivedTrial) -> Iterator[p.Section]:
     if it.withheld or not (attempt := it.attempt) or not attempt.change:
         return
-    written, deleted = artifacts_of(it.files), attempt.change.deleted
+    written, deleted = it.artifacts, attempt.change.deleted
     rows: list[p.Record] = [
         {
             "file": values.link(path, it.address("files", path))._replace(look="long"),
@@ -75,11 +73,9 @@ def changed_files(it: ArchivedTrial) -> Iterator[p.Section]:
 
 
 def logs(it: ArchivedTrial) -> Iterator[p.Text]:
-    of_grader = [layout.GRADER_LOG] if it.site.disclosure.graders else []
-    for name in () if it.withheld else (layout.HARNESS_LOG, *of_grader, layout.CONNECTIONS):
-        if text := it.files.log(name, _LOG_TAIL):
-            label = f"The end of {name}" if len(text.encode()) >= _LOG_TAIL else name
-            yield p.Text(text, label, language="", folded=bool(it.calls))
+    for name, text in it.logs.items():
+        label = f"The end of {name}" if len(text.encode()) >= LOG_TAIL else name
+        yield p.Text(text, label, language="", folded=bool(it.calls))
 
 
 def provenance(it: ArchivedTrial) -> p.Facts:

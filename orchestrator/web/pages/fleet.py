@@ -13,14 +13,13 @@ from orchestrator.transcripts.conversation import in_order, threads_of
 from orchestrator.web import addresses
 from orchestrator.web.page import Facts, Page, Record, Section, Table, Text
 from orchestrator.web.pages import values
-from orchestrator.web.pages.archived_trial import ArchivedTrial
+from orchestrator.web.pages.archived_trial import LOG_TAIL, ArchivedTrial
 from orchestrator.web.pages.conversation import turns
 from orchestrator.web.site import Site
 from orchestrator.web.snapshot import Sweep
 
 _RUNNING_SHOWN = 100
 _LATEST_CALLS = 50
-_LOG_TAIL = 2**14
 
 
 def overview(site: Site) -> Page:
@@ -90,7 +89,7 @@ def tail_of(site: Site, it: ArchivedTrial) -> Iterator[Section]:
     if tail:
         threads = threads_of(read_calls(io.BytesIO(tail.files[layout.CALLS])))
         blocks = turns((each for _, each in in_order(threads)[-_LATEST_CALLS:]), lambda _: None)
-        log = tail.files[layout.HARNESS_LOG][-_LOG_TAIL:].decode(errors="replace")
+        log = tail.files[layout.HARNESS_LOG][-LOG_TAIL:].decode(errors="replace")
         blocks.append(Text(log, layout.HARNESS_LOG, language=""))
         yield Section("running", blocks, "Running now", f"In its {tail.phase} phase.")
 

@@ -44,7 +44,7 @@ def _row(sweep: Sweep) -> Record:
         "sweep": values.sweep(sweep.name),
         "status": values.status(sweep.status),
         "trials": values.progress(sweep.ended, len(sweep.trials)),
-        "no_reward": sweep.trials["reward"].null_count(),
+        "no_reward": sweep.unscored,
         "tasksets": values.words(sorted({row.taskset for row in board})),
         "highest": values.sentence(best.label if best else None),
         "mean": values.score(best.mean if best else None),

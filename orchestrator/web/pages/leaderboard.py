@@ -20,6 +20,7 @@ from orchestrator.web.snapshot import Sweep
 
 _RANKINGS = {"cell": "Harness + model", "harness": "Harness", "model": "Model"}
 _TASKS_SHOWN = 12
+_METRICS_OFFERED = 8
 
 
 def of_sweep(site: Site, here: Address, sweep: Sweep) -> p.Page:
@@ -30,7 +31,7 @@ def of_sweep(site: Site, here: Address, sweep: Sweep) -> p.Page:
     progress: p.Record = {
         "status": values.status(sweep.status),
         "trials_ended": values.progress(sweep.ended, len(trials))._replace(bar=None),
-        "with_no_reward": trials["reward"].null_count(),
+        "with_no_reward": sweep.unscored,
         "flagged": int((trials["flags"].list.len() > 0).sum()),
         "spent_usd": values.dollars(None if spent.has_nulls() else float(spent.sum())),
     }
@@ -88,7 +89,9 @@ def _report_page(here: Address, sweeps: tuple[Sweep, ...]) -> p.Page:
     keys = dict.fromkeys(key for sweep in sweeps for key in metrics(sweep.trials))
     choices = [
         *navigation.choice(here, "Rank by", "by", _RANKINGS),
-        *navigation.choice(here, "Score", "metric", {key: key for key in keys}),
+        *navigation.choice(
+            here, "Score", "metric", {key: key for key in list(keys)[:_METRICS_OFFERED]}
+        ),
     ]
     if len(tasksets) > 1:
         pooling = {"": "Apart", "1": "Together"}

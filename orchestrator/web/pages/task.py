@@ -40,6 +40,7 @@ def overview(site: Site, here: Address, taskset_slug: str, name_slug: str) -> p.
             *sections,
             p.Section("instruction", list(_prompts(task))),
             *(p.Section(role, list(_files(here, role, found))) for role, found in files.items()),
+            *_default_rubric(site, task),
         ]
     else:
         warnings.append("The archive's copy of this task is missing or damaged.")
@@ -99,7 +100,14 @@ def _prompts(task: Task) -> Iterator[p.Text]:
     for step in task.steps:
         for number, prompt in enumerate(step.prompts, 1):
             label = (step.name, f"Round {number}" if len(step.prompts) > 1 else "")
-            yield p.Text(prompt.strip(), ", ".join(filter(None, label)))
+            yield p.Text(prompt.strip(), ", ".join(filter(None, label)), language="md")
+
+
+def _default_rubric(site: Site, task: Task) -> Iterator[p.Section]:
+    companion = task.companion
+    if companion and not companion.rubric and companion.default_rubric and site.disclosure.graders:
+        text = p.Text(companion.default_rubric, "The task set's default", "py", folded=True)
+        yield p.Section("rubric", [text])
 
 
 def _files(here: Address, role: str, entries: list[Entry]) -> Iterator[p.Block]:

@@ -13,7 +13,7 @@ from orchestrator.web import addresses
 from orchestrator.web import page as p
 from orchestrator.web.addresses import Address, named, slug
 from orchestrator.web.pages import attempt_details, fleet, navigation, values
-from orchestrator.web.pages.archived_trial import ArchivedTrial, artifacts_of
+from orchestrator.web.pages.archived_trial import ArchivedTrial
 from orchestrator.web.pages.commands import command_for_trial
 from orchestrator.web.pages.conversation import thread_sections, turns
 from orchestrator.web.pages.files import LARGEST_READ, file_block
@@ -28,6 +28,7 @@ _WITHHELD = "This trial ran the task's reference solution, so its work is not pu
 
 def overview(site: Site, here: Address, sweep: str, trial_id: str) -> p.Page:
     it = ArchivedTrial.find(site, sweep, trial_id, here.get("attempt"))
+    it.read_all()
     shown, pages = navigation.paged(here, len(it.calls), _CALLS_ON_A_PAGE)
     command = command_for_trial(it.sweep.plan, it.trial, with_variables=site.disclosure.variables)
     sections = [
@@ -100,7 +101,7 @@ def raw_call(site: Site, here: Address, sweep: str, trial_id: str, seq: str) -> 
 
 def changed_file(site: Site, here: Address, sweep: str, trial_id: str, path_slug: str) -> p.Page:
     it = ArchivedTrial.find(site, sweep, trial_id, here.get("attempt"))
-    path = named("file", path_slug, (each.path for each in artifacts_of(it.files)))
+    path = named("file", path_slug, (each.path for each in it.artifacts))
     block = file_block(path, it.files.artifact(path, LARGEST_READ) or b"")
     trail = [*it.trail, p.Link(it.title, it.address())]
     return p.Page(path, [p.Section("file", block, "")], "As the agent left it", trail)

@@ -9,7 +9,7 @@ from orchestrator.web import addresses
 from orchestrator.web.addresses import Address
 from orchestrator.web.page import Value
 
-_TONES = {"done": "good", "running": "busy", "paused": "warn"}
+_TONES = {"done": "good", "running": "busy", "unfinished": "busy", "paused": "warn"}
 
 
 def link(text: str, address: Address) -> Value:

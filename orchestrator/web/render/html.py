@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 
 import jinja2
@@ -28,14 +29,22 @@ _MENU = (
     Link("Compare", addresses.COMPARE),
     Link("Fleet", addresses.FLEET),
 )
-_LEXERS = {"py": "python", "sh": "bash", "json": "json", "toml": "toml", "yaml": "yaml"}
+_HIGHLIGHTED = {"py", "sh", "json", "toml", "yaml", "md", "js", "sql"}
 _HIGHLIGHT_UP_TO = 20_000
 
 
 def to_html(page: Page, links: Links) -> str:
     top = (page.trail[0].address if page.trail else links.here).path
     menu = [link._replace(current=link.address.path == top) for link in _MENU]
-    return _TEMPLATES.get_template("page.html").render(page=page, links=links, menu=menu)
+    return _TEMPLATES.get_template("page.html").render(
+        page=page, links=links, menu=menu, paired=_paired(page)
+    )
+
+
+def _paired(page: Page) -> set[str]:
+    """The sections that stand two abreast. One with no partner takes the whole width."""
+    runs = (list(run) for half, run in groupby(page.sections, lambda each: each.half) if half)
+    return {section.key for run in runs for section in run[: len(run) // 2 * 2]}
 
 
 def _numeric_keys(rows: Sequence[Record]) -> set[str]:
@@ -44,8 +53,8 @@ def _numeric_keys(rows: Sequence[Record]) -> set[str]:
 
 @lru_cache(maxsize=256)
 def _coloured(code: str, language: str) -> str:
-    lexer = _LEXERS.get(language.rpartition(".")[2])
-    if lexer is None or len(code) > _HIGHLIGHT_UP_TO:
+    lexer = language.rpartition(".")[2]
+    if lexer not in _HIGHLIGHTED or len(code) > _HIGHLIGHT_UP_TO:
         return code
     return Markup(highlight(code, get_lexer_by_name(lexer), HtmlFormatter(nowrap=True)))
 
