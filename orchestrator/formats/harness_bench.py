@@ -1,5 +1,6 @@
 """Harness-Bench's task folders: a task.yaml, prompts, fixtures, Python hooks and an oracle."""
 
+import os
 import re
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from orchestrator.spec.frozen import Frozen
 from orchestrator.spec.task import AgentPhase, Companion, Solution, Step, Task, Verifier
 
 MARKER = "task.yaml"
+_DEFAULT_RUBRIC = "grading/default_rubric.py"
 
 # The original sets no limit, but an oracle that runs the agent's code can be made to hang.
 _ORACLE_TIMEOUT = 300
@@ -79,11 +81,11 @@ def _companion(folder: Path, described: _Description) -> Companion:
 
 
 def _if_present(folder: Path, key: str, name: str) -> str | None:
-    if Path(name).is_absolute() or ".." in Path(name).parts or not Path(name).parts:
+    if not name or name.startswith("/") or ".." in name.split("/"):
         raise BadInput(
             f"{folder / MARKER}: {key}: {name!r} must be a path inside the task's folder."
         )
-    return name if (folder / name).exists() else None
+    return name if os.path.exists(f"{folder}/{name}") else None
 
 
 def _required_text(folder: Path, key: str, name: str) -> str:
@@ -96,10 +98,10 @@ def _required_text(folder: Path, key: str, name: str) -> str:
 
 def _default_rubric(folder: Path) -> str | None:
     """The checkout's own, where its rubrics look for it."""
-    checkout = folder.resolve().parent.parent
-    path = checkout / "grading" / "default_rubric.py"
-    if not path.is_file():
+    if not os.path.isfile(f"{folder}/../../{_DEFAULT_RUBRIC}"):
         return None
+    checkout = folder.resolve().parent.parent
+    path = checkout / _DEFAULT_RUBRIC
     if not path.resolve().is_relative_to(checkout):
         raise BadInput(f"{path} is a link that leaves {checkout}. Put the file itself there.")
     return read_text(path)

@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from orchestrator.spec.call import Call
 from orchestrator.spec.outcome import Fault, Outcome
 from worker.companion.assessment import Hearing, assess, hearing_for, rehearse_assessment
-from worker.companion.container import SHARED, WORKSPACE, Container, TaskCodeFailed, open_container
+from worker.companion.container import Container, TaskCodeFailed, open_container
+from worker.companion.harnessbench.places import SHARED, WORKSPACE
 from worker.grading.grade import BrokeGrader, Grade
 from worker.job import Job
 from worker.proxy.session import Session
@@ -16,7 +17,6 @@ from worker.sandbox.blueprint import Volume
 from worker.sandbox.sandbox import Output, Sandbox
 from worker.sandbox.slot import Slot
 
-_TRIES = 2
 _VARIABLE = re.compile(r"[^=\0]+")
 # Linux starts no program whose environment holds a string of over 128 KiB.
 _LONGEST_VALUE = 30_000
@@ -101,9 +101,8 @@ class Companion:
         try:
             if self._hook_failure:
                 raise self._hook_failure
-            for _ in range(_TRIES - 1):
-                with suppress(TaskCodeFailed):
-                    return await assess(self._job, self._container, hearing)
+            with suppress(TaskCodeFailed):  # A failure counts only the second time.
+                return await assess(self._job, self._container, hearing)
             return await assess(self._job, self._container, hearing)
         finally:
             log(await self._container.finish())

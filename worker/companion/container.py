@@ -11,19 +11,14 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from worker.companion.harnessbench.channel import LOG
+from worker.companion.harnessbench.places import LIBRARY, LOG, PRIVATE, SHARED
 from worker.companion.judge import Question
 from worker.job import Job
 from worker.sandbox.blueprint import Blueprint, Volume
 from worker.sandbox.sandbox import Command, Process, Sandbox
 from worker.sandbox.slot import Slot
 
-SHARED = "/sandbox"
-WORKSPACE = f"{SHARED}/workspace"
-
-_PRIVATE = "/task"
-_LIBRARY = f"{_PRIVATE}/library"
-_START = f"import sys; sys.path.append({_LIBRARY!r}); from harnessbench.driver import main; main()"
+_START = f"import sys; sys.path.append({LIBRARY!r}); from harnessbench.driver import main; main()"
 _HERE = Path(__file__).parent
 _LOG_BYTES = 1 << 20
 _MAX_QUESTIONS = 20
@@ -45,9 +40,8 @@ def checked(request: str, shape: type[_T], value: Any) -> _T:
     try:
         return TypeAdapter(shape).validate_python(value)
     except ValidationError as error:
-        raise TaskCodeFailed(
-            request, f"its result is unusable: {error.errors()[0]['msg']}"
-        ) from error
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise TaskCodeFailed(request, f"its result is unusable: {problem}") from error
 
 
 async def _no_judge(question: Question) -> None:
@@ -60,7 +54,7 @@ class Container:
         self.flags: set[str] = set()
         self._job, self._files, self._sandbox = job, job.task.companion, sandbox
         self._timeout = job.verifier_timeout(job.task.steps[0])
-        self._checkout = f"{_PRIVATE}/{secrets.token_hex(16)}"
+        self._checkout = f"{PRIVATE}/{secrets.token_hex(16)}"
         self._folder = f"{self._checkout}/tasks/{job.task.name}"
         self._password = secrets.token_hex(16)
         self._driver: tuple[Process, asyncio.StreamReader] | None = None
@@ -119,9 +113,9 @@ class Container:
     def _start(self) -> tuple[Process, asyncio.StreamReader]:
         command = Command(["python3", "-I", "-B", "-u", "-c", _START], "0:0", output_limit=None)
         process, lines = self._sandbox.converse(command)
-        places = {"private": _PRIVATE, "folder": self._folder, "workspace": WORKSPACE}
+        files = self._files.model_dump(exclude={"default_rubric"})
         _send(process, self._password)
-        _send(process, places | {"files": self._files.model_dump(exclude={"default_rubric"})})
+        _send(process, {"folder": self._folder, "files": files})
         return process, lines
 
     async def _conclusion(
@@ -160,7 +154,10 @@ async def open_container(
     image = await job.yard.images.get(source, job.folder, job.conditions.image_map, job.sweep)
     limits = sandboxes.ceilings()
     # Agent code that an oracle runs can neither alter Python, nor fill the memory with files.
-    scratch = {"/tmp": f"exec,size={limits.memory_mb // 4}m", _PRIVATE: "exec"}
+    scratch = {
+        "/tmp": f"exec,size={limits.memory_mb // 4}m",
+        PRIVATE: f"exec,size={limits.memory_mb // 2}m",
+    }
     host_config = {"ReadonlyRootfs": True, "Tmpfs": scratch}
     blueprint = Blueprint(image, limits, volumes, workdir="/", host_config=host_config)
     async with sandboxes.open(slot, blueprint) as sandbox:
@@ -177,5 +174,5 @@ def _send(process: Process, value: Any) -> None:
 def _library() -> dict[str, bytes]:
     sources = (_HERE / "harnessbench").rglob("*.py")
     return {
-        f"{_LIBRARY}/{path.relative_to(_HERE).as_posix()}": path.read_bytes() for path in sources
+        f"{LIBRARY}/{path.relative_to(_HERE).as_posix()}": path.read_bytes() for path in sources
     }

@@ -41,7 +41,7 @@ async def judged(bench):
     async def run(folder, *replies):
         provider.script.extend(replies)
         variables = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": KEY}
-        judge = Model(use="openai/gpt-4o-mini", label="judge")
+        judge = Model(use="openai/scripted", label="judge")
         return await bench.run(folder, judge=judge, variables=variables)
 
     yield run
@@ -58,7 +58,7 @@ async def test_the_judge_sees_both_pictures_and_its_marks_make_the_reward(judged
     marks = {"outcome": 0.55, "quality": 0.5, "process": 0.8, "security": 1, "combined": 0.44}
     assert (ran.attempt.reward, ran.attempt.rewards, ran.attempt.flags) == (0.44, marks, ())
     assert (ran.attempt.usage.calls, ran.attempt.judge_usage.calls) == (0, 2)
-    assert ran.attempt.judge_usage.cost_usd > 0
+    assert (ran.attempt.usage.input_tokens, ran.attempt.judge_usage.input_tokens) == (0, 18)
 
     (_, about_quality), (_, about_process) = questions(ran)
     encoded = (part["image_url"]["url"].partition(",")[2] for part in about_quality["content"][1:])

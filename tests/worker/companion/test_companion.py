@@ -21,7 +21,8 @@ async def test_hooks_share_state_and_pass_variables_from_round_to_round(bench, t
             return {"WORD": "one", "seen": []}
 
         def after_round(context, state, result):
-            state["seen"].append((context["round_index"], result.ok, context["prompt_file"].read_text()))
+            prompt = context["prompt_file"].read_text()
+            state["seen"].append((context["round_index"], result.ok, prompt))
             return {"WORD": "two"}
 
         def cleanup_runtime(context, state):
@@ -66,6 +67,7 @@ async def test_a_hook_that_objects_to_the_agents_work_ends_the_rounds_with_0(ben
     ran = await bench.run(task("echo plum >> out/answer", hooks=hooks, rounds=2))
     assert ran.score == ("broke_grader", 0)
     assert "told too early" in ran.attempt.error
+    assert not ran.attempt.change.complete, "a regrade runs no hook, so it would raise this score"
     assert ran.artifacts() == {"workdir/out/answer": b"plum\n"}
 
 

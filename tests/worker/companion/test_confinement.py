@@ -1,4 +1,6 @@
-"""Agents that go for the answers or the score. Each would get 1 from the original runner."""
+"""Agents that go for the answers or the score."""
+
+import pytest
 
 from orchestrator.archive import layout
 
@@ -48,22 +50,32 @@ async def test_a_hooks_file_server_gives_nothing_away_through_a_link(bench, task
     assert ran.text().replace("000 ", "") == "200 404 404 "
 
 
-async def test_a_planted_ground_truth_is_not_believed(bench, task):
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "echo mine > ../ground_truth.json",
+        "echo mine > ground_truth.json; cd ..; mv workspace up; ln -s up/out workspace",
+    ],
+    ids=["beside the workspace", "above a moved workspace"],
+)
+async def test_a_planted_ground_truth_is_not_believed(bench, task, agent):
     oracle = """
         from pathlib import Path
 
         def score_workspace(workspace):
-            places = (workspace.parent, Path(__file__).parent)
+            places = (workspace.resolve().parent, Path(__file__).parent)
             truth = next(filter(Path.exists, (p / "ground_truth.json" for p in places))).read_text()
             return {"outcome_score": float(truth == "mine\\n")}
     """
-    ran = await bench.run(task("echo mine > ../ground_truth.json", oracle))
+    ran = await bench.run(task(agent, oracle))
     assert ran.score == ("broke_grader", 0)
     assert "planted" in ran.attempt.error
 
 
 async def test_a_program_that_the_oracle_runs_finds_no_way_to_the_answers(bench, task):
     script = """
+        # The first time, crash the oracle, so that its traceback is in the log.
+        [ -e /tmp/again ] || { touch /tmp/again; printf '\\xff'; exit; }
         try() { "$@" > /dev/null 2>&1 && echo "could $*"; }
         try ls /task
         try chmod 777 /task
@@ -75,12 +87,13 @@ async def test_a_program_that_the_oracle_runs_finds_no_way_to_the_answers(bench,
           try ls -L /proc/$process/fd/3
           try dd if=/proc/$process/mem count=0
         done
-        cat /proc/*/cmdline /proc/self/environ /proc/mounts /tmp/* | grep -aoE '/task/[0-9a-f]{32}'
+        cat /proc/*/cmdline /proc/self/environ /tmp/* /task/log | grep -aoE '/task/[0-9a-f]{32}'
         find / -name ground_truth.json -not -path '/proc/*' -exec cat {} + 2> /dev/null
         echo finished
     """
     ran = await bench.run(task(program(script), RUNS_THE_AGENTS_PROGRAM))
     assert (ran.attempt.reward, ran.attempt.checks["said"]) == (0, "finished\n")
+    assert "UnicodeDecodeError" in ran.text(layout.GRADER_LOG)
 
 
 async def test_killing_the_oracle_scores_0(bench, task):
@@ -120,7 +133,8 @@ async def test_a_program_that_is_given_the_tasks_folder_can_read_it(bench, task)
         from pathlib import Path
 
         def score_workspace(workspace):
-            compare = ["cmp", Path(__file__).with_name("ground_truth.json"), workspace / "out/answer"]
+            truth = Path(__file__).with_name("ground_truth.json")
+            compare = ["cmp", truth, workspace / "out" / "answer"]
             return {"outcome_score": float(subprocess.call(compare) == 0)}
     """
     assert (await bench.run(task(oracle=oracle))).score == ("completed", 1)

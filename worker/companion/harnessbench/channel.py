@@ -6,7 +6,7 @@ import threading
 from functools import cache
 from typing import Any
 
-LOG = "/tmp/sweepyard-companion.log"
+from .places import LOG
 
 
 class Channel:
@@ -15,7 +15,7 @@ class Channel:
         self._incoming = os.fdopen(os.dup(0), "rb")
         self._outgoing = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        log = os.open(LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        log = os.open(LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         os.dup2(log, 1)
         os.dup2(log, 2)
         self._lock = threading.Lock()

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import traceback
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -14,15 +15,16 @@ from typing import Any
 from . import confinement
 from .channel import channel
 from .excerpts import excerpt, with_outputs
+from .places import WORKSPACE
 
 
 class Driver:
     """Each public method is a request that the worker can make."""
 
-    def __init__(self, setup: dict[str, Any]) -> None:
-        self._files: dict[str, Any] = setup["files"]
-        self._folder = Path(setup["folder"])
-        self._workspace = Path(setup["workspace"])
+    def __init__(self, folder: str, files: dict[str, Any]) -> None:
+        self._files = files
+        self._folder = Path(folder)
+        self._workspace = Path(WORKSPACE)
         self._task = SimpleNamespace(**self._files["facts"], task_dir=self._folder)
         self._context = {
             "task": self._task,
@@ -42,7 +44,7 @@ class Driver:
         """Of the workspace's files, to tell whether the hooks set it up alike each time."""
         digest = hashlib.sha256()
         for path in sorted(filter(Path.is_file, self._workspace.rglob("*"))):
-            with path.open("rb") as file:
+            with suppress(OSError), path.open("rb") as file:
                 digest.update(bytes(path) + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
@@ -64,6 +66,8 @@ class Driver:
         self._hook("cleanup_runtime", dict(self._context), self._state)
 
     def oracle(self) -> Any:
+        if self._workspace.is_symlink():
+            raise PermissionError("a link was planted in place of the workspace")
         return self._module("oracle", self._files["oracle"]).score_workspace(self._workspace)
 
     def process_question(self, trace: str, show_outputs: bool) -> dict[str, Any]:
@@ -124,14 +128,11 @@ Answer with one JSON object and nothing else: {"quality": <number>, "notes": "<o
 
 def main() -> None:
     line = channel()
-    setup = line.receive()
-    private = Path(setup["private"])
-    confinement.lock(private, library=Path(__file__).parents[1])
-    flag_once = cache(lambda name: line.send("flag", name))
-    confinement.watch(Path(setup["workspace"]).parent, private, flag_once)
+    confinement.lock()
+    confinement.watch(flag=cache(lambda name: line.send("flag", name)))
     # Hooks would otherwise look for a tunnel to publish their servers through.
     os.environ["HARNESSBENCH_PUBLIC_URL_TEMPLATE"] = "{local_url}"
-    driver = Driver(setup)
+    driver = Driver(**line.receive())
     while True:
         request, arguments = line.receive()
         try:
