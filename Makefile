@@ -4,7 +4,7 @@ SETUP := deploy/setup.sh
 # By path, since make may look a command up in the PATH that it was started with.
 BIN := .venv/bin
 
-.PHONY: demo test lint heavy catalog stack constraints
+.PHONY: demo test lint heavy catalog bench chaos stack constraints
 
 demo: ## Run a real sweep that needs no key
 	@$(SETUP) python docker redis images
@@ -23,11 +23,21 @@ lint: ## Check style, types and layers
 
 heavy: ## Run the tests that are too slow for every commit
 	@$(SETUP) all
-	$(BIN)/pytest -m heavy
+	$(BIN)/pytest -m heavy $(TESTS)
 
 catalog: ## Prove every harness in the catalog, and rewrite the table in docs/harnesses.md
 	@$(SETUP) python docker redis images
 	$(BIN)/python -m benchmarks.catalog
+
+bench: ## Measure a trial's overhead beside Harbor and bare Docker, and the commands' start-up
+	@$(SETUP) python-dev docker redis compose images
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.proxy_delay
+	$(BIN)/python -m benchmarks.commands
+
+chaos: ## Run 1,000 trials on three workers, under every fault (needs root)
+	@$(SETUP) python-dev docker redis minio images
+	$(BIN)/python -m benchmarks.chaos
 
 stack: ## Bring up Redis, S3, workers and the dashboard in containers
 	@$(SETUP) docker compose debian stack-settings

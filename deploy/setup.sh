@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs and starts what this machine lacks, saying so first. Running it again changes nothing.
 #   usage: deploy/setup.sh PART...
-#   parts: python python-dev docker redis compose minio chromium debian images worker-image
-#          stack-settings uv all
+#   parts: python python-dev docker redis compose minio openssl chromium debian images
+#          worker-image stack-settings uv all
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -38,7 +38,7 @@ setup_uv() {
   quietly uv --version && return
   say "installing uv into .tools/"
   if quietly python3 -m pip --version; then
-    python3 -m pip install --quiet --upgrade --target "$TOOLS/uv" uv
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --upgrade --target "$TOOLS/uv" uv
     ln -sf ../uv/bin/uv "$TOOLS/bin/uv"
   else
     curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL="$TOOLS/bin" sh
@@ -50,12 +50,15 @@ install_project() {
   local name=$1 stamp=.venv/.installed-$1 wanted
   shift
   wanted=$(cat pyproject.toml constraints.txt | cksum)
-  [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
-  setup_uv
-  say "installing $name into .venv/"
-  [[ -x .venv/bin/python ]] || uv venv --quiet --python '>=3.11' .venv
-  uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt -e . "$@"
-  echo "$wanted" >"$stamp"
+  if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
+    setup_uv
+    say "installing $name into .venv/"
+    [[ -x .venv/bin/python ]] || uv venv --quiet --python '>=3.11' .venv
+    uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt -e . "$@"
+    echo "$wanted" >"$stamp"
+  fi
+  # Where PYTHONDONTWRITEBYTECODE is set, every command would compile our source again.
+  .venv/bin/python -m compileall -q orchestrator sweepyard worker
 }
 
 setup_python() { install_project sweepyard; }
@@ -115,6 +118,8 @@ setup_compose() {
 }
 
 setup_minio() { quietly minio --version || from_conda minio minio-server; }
+
+setup_openssl() { has openssl || from_debian openssl; }
 
 setup_chromium() { has chromium || from_debian chromium; }
 
@@ -191,7 +196,7 @@ new_password() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
 
 setup_all() {
   local part
-  for part in python_dev docker redis compose minio chromium images worker_image; do
+  for part in python_dev docker redis compose minio openssl chromium images worker_image; do
     "setup_$part"
   done
 }

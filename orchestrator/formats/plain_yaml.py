@@ -19,7 +19,13 @@ class Unquoted(str):
         return str(self)
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
+    """libyaml scans, for speed. Python composes: deep nesting would overflow the C stack."""
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        yaml.composer.Composer.__init__(self)
+
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         tag: str = super().resolve(kind, value, implicit)
         unquoted = kind is yaml.ScalarNode and implicit[0]
@@ -50,6 +56,7 @@ def load_yaml(text: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
-        raise ValueError(f"{error.problem}{line}") from error
+        hint = ". Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.M) else ""
+        raise ValueError(f"{error.problem}{line}{hint}") from error
     except yaml.YAMLError as error:
         raise ValueError(str(error).splitlines()[0]) from error

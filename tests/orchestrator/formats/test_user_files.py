@@ -85,7 +85,7 @@ def laughs(line):
         ("a: [", "not valid YAML"),
         ("a: !!python/name:os.system", "not valid YAML"),
         ("a: &a [*a]", "nested"),
-        pytest.param("a: " + "[" * 5000, "nested", id="deep"),
+        pytest.param("a: " + "[" * 5000, "nest", id="deep"),
         pytest.param(laughs("k{n}: &k{n} [*k{less}, *k{less}]\n"), "values", id="aliases"),
         pytest.param(laughs("k{n}: &k{n} {{<<: [*k{less}, *k{less}]}}\n"), "k29", id="merges"),
     ],
