@@ -5,7 +5,7 @@ ARG DEBIAN=debian:bookworm-slim
 FROM ${DEBIAN} AS libraries
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends \
-      ca-certificates git openssh-client python3 python3-venv \
+      ca-certificates git openssh-client python3 python3-venv tzdata \
  && rm -rf /var/lib/apt/lists/*
 COPY deploy/certs/ /usr/local/share/ca-certificates/
 RUN update-ca-certificates
