@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.spec.plan import DEFAULT_TIMEOUT, Conditions
-from orchestrator.spec.task import Environment, Network, Resources, Step, Task
+from orchestrator.spec.task import Environment, ImageSource, Network, Resources, Step, Task
 from orchestrator.spec.variables import expand_env
+from worker.images import Image
 from worker.sandbox.entries import of_folder
 from worker.sandbox.sandbox import Sandbox
 from worker.yard import Yard
@@ -32,6 +33,10 @@ class Job:
     def identity(self) -> tuple[str, str]:
         """Equal where the task would behave the same."""
         return self.digest, self.conditions.fingerprint()
+
+    async def image(self, source: ImageSource) -> Image:
+        mapped, opened = self.conditions.image_map, self.conditions.allow_hosts
+        return await self.yard.images.get(source, self.folder, mapped, self.sweep, opened)
 
     async def upload(
         self, sandbox: Sandbox, folder: str, target: str, executable: str = ""

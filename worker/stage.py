@@ -98,9 +98,7 @@ class Stage:
 @asynccontextmanager
 async def set_stage(job: Job, environment: Environment, outfit: Outfit) -> AsyncIterator[Stage]:
     sandboxes, conditions = job.yard.sandboxes, job.conditions
-    image = await job.yard.images.get(
-        environment.image, job.folder, conditions.image_map, job.sweep
-    )
+    image = await job.image(environment.image)
     limits = sandboxes.ceilings(job.resources(environment), outfit.memory_mb)
     env = job.env(environment.env)
     blueprint = Blueprint(image, limits, outfit.volumes, env, environment.workdir)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,8 +69,8 @@ async def open_yard(
     exclusive: Callable[[str], AbstractAsyncContextManager[object]],
 ) -> AsyncIterator[Yard]:
     @asynccontextmanager
-    async def build_network() -> AsyncIterator[str]:
-        async with sandboxes.slot(Network()) as slot:
+    async def build_network(opened: Sequence[str] = ()) -> AsyncIterator[str]:
+        async with sandboxes.slot(Network(), opened) as slot:
             await slot.lend_to_build()
             yield slot.container
 

@@ -159,7 +159,8 @@ async def test_nothing_passes_between_trials_on_a_slot(bench):
     litter = f'touch /dev/shm/left /tmp/left; python3 -c "{linger}"'
     look = (
         "! ls /dev/shm/left && ! ls /tmp/left && ! grep left /etc/hosts && "
-        "python3 -c \"import socket as s; s.socket().bind(('127.0.0.1', 7000))\" && echo 42 > answer"
+        "python3 -c \"import socket as s; s.socket().bind(('127.0.0.1', 7000))\""
+        " && echo 42 > answer"
     )
     for first in (litter, "echo 127.0.0.9 left >> /etc/hosts"):
         await bench.run(bench.task(solution=first), limits=Limits(timeout=2))
