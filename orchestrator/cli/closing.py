@@ -68,7 +68,7 @@ def _unscored(plan: Plan, started: Collection[Result]) -> Iterator[str]:
 
 def _worth_reading(started: Collection[Result]) -> Iterator[str]:
     scored = [result.outcome for result in started if result.reward is not None]
-    groups = {
+    groups: dict[str, Counter[str]] = {
         "Scored, but not completed": Counter(each for each in scored if each != Outcome.COMPLETED),
         "Flagged": Counter(flag for result in started for flag in result.flags),
     }

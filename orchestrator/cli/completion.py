@@ -47,8 +47,7 @@ def sweep_names() -> Iterable[str]:
 
 @_offers
 def harness_names() -> Iterable[str]:
-    from orchestrator.formats.harnesses.catalog import catalog_folders
-    from orchestrator.formats.harnesses.resolve import BUILTINS
+    from orchestrator.formats.harnesses.catalog import BUILTINS, catalog_folders
 
     return [*catalog_folders(), *BUILTINS]
 

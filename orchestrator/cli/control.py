@@ -94,8 +94,8 @@ def _resume(name: str, *, retry: bool, detach: bool, as_json: bool, **flags: Any
         plan = fleet.archive.plan(name)
         check_resumption(plan, asked.budget, settings)
 
-        def start() -> None:
-            fleet.resume(
+        def start() -> SweepStatus:
+            return fleet.resume(
                 name, retry=retry, budget=asked.budget, max_concurrent=asked.max_concurrent
             )
 

@@ -11,7 +11,7 @@ import click
 
 from orchestrator.cli.closing import print_closing
 from orchestrator.cli.display import sweep_display, working
-from orchestrator.cli.plan_summary import headline
+from orchestrator.cli.plan_summary import counted, headline
 from orchestrator.cli.status_view import holdups
 from orchestrator.cli.tables import print_json
 from orchestrator.scheduler.client import Fleet
@@ -23,7 +23,7 @@ INTERRUPTED = 130
 
 
 def start_and_follow(
-    fleet: Fleet, plan: Plan, start: Callable[[], object], *, detach: bool, as_json: bool
+    fleet: Fleet, plan: Plan, start: Callable[[], SweepStatus], *, detach: bool, as_json: bool
 ) -> NoReturn:
     """Ctrl-C cancels the sweep, and waits until its trials have stopped."""
     with _starting(plan, start) as interrupted:
@@ -83,7 +83,7 @@ def _close(fleet: Fleet, status: SweepStatus, *, as_json: bool, interrupted: boo
 
 
 @contextmanager
-def _starting(plan: Plan, start: Callable[[], object]) -> Iterator[threading.Event]:
+def _starting(plan: Plan, start: Callable[[], SweepStatus]) -> Iterator[threading.Event]:
     """The first Ctrl-C only sets the event: an exception could leave a sweep running unwatched."""
     interrupted = threading.Event()
 
@@ -94,8 +94,10 @@ def _starting(plan: Plan, start: Callable[[], object]) -> Iterator[threading.Eve
     before = signal.signal(signal.SIGINT, hold)
     try:
         with working("Starting"):
-            start()
+            status = start()
         click.echo(headline(plan), err=True)
+        if kept := status.done - status.done_since_opening:
+            click.echo(f"Kept from earlier, and not run again: {counted(kept, 'trial')}.", err=True)
         yield interrupted
     finally:
         signal.signal(signal.SIGINT, before)

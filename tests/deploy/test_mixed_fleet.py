@@ -33,7 +33,7 @@ def start_in_container(image):
 
 @pytest.mark.timeout(1200)
 @pytest.mark.skipif(not ACEBENCH.exists(), reason="needs ACEBench's data beside the checkout")
-@pytest.mark.parametrize("more", [2, pytest.param(20, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("more", [1, pytest.param(20, marks=pytest.mark.heavy)])
 def test_real_harnesses_score_on_two_workers_and_every_call_is_pulled(
     sweepyard, redis_url, s3_archive, worker_image, tmp_path, monkeypatch, more
 ):

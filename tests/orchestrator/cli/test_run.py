@@ -102,7 +102,9 @@ def test_a_trial_with_no_reward_exits_1_and_retry_runs_only_that_one(sweepyard, 
     assert "\x1b" not in done.stdout + done.stderr
     sweepyard("wait", "s", exits=1)
 
-    results = sweepyard.json("retry", "s", env=os.environ | {"SCORE": "0.5"})
+    done = sweepyard("retry", "s", "--json", env=os.environ | {"SCORE": "0.5"})
+    assert "Kept from earlier, and not run again: 1 trial." in done.stderr
+    results = json.loads(done.stdout)
     assert {each["task"]: (each["reward"], each["attempts"]) for each in results} == {
         "shaky": (0.5, 2),
         "sound": (0, 1),
