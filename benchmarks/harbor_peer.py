@@ -11,7 +11,7 @@ VARIABLES = {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 
 
 def harbor_bin() -> Path:
-    """The folder with its `harbor` and `python`. Installed on first use, unless HARBOR_BIN is set."""
+    """Holds its `harbor` and `python`. Installed on first use, unless HARBOR_BIN is set."""
     if given := os.environ.get("HARBOR_BIN"):
         return Path(given)
     home = platformdirs.user_cache_path("sweepyard") / f"harbor-{VERSION}"

@@ -39,7 +39,11 @@ def harbors(folder: Path, image_map: Mapping[str, str], scratch: Path) -> Reward
     for task in task_folders(folder, follow_links=True):
         shutil.copytree(task, copy / task.name, symlinks=True)
     for dockerfile in copy.rglob("Dockerfile"):
-        text = re.sub(r"(?<=FROM )\S+", lambda m: image_map.get(m[0], m[0]), dockerfile.read_text())
+        text = re.sub(
+            r"(?:(?<=FROM )|(?<=--from=))\S+",
+            lambda m: image_map.get(m[0], m[0]),
+            dockerfile.read_text(),
+        )
         dockerfile.write_text(text)
     rewards = {}
     for agent in AGENTS:

@@ -34,11 +34,13 @@ def check_tasks(sweep: Sweep, settings: Settings) -> list[Finding]:
             chosen = choose_tasks(sweep.tasks, sweep, Path(), settings.home / "cache")
             tasks = [each.task for each in chosen]
             unsolved = [task.name for task in tasks if not task.has_solution]
-            leaving_out = {"oracle": unsolved} if len(unsolved) < len(tasks) else {}
+            leaving_out = {"oracle": unsolved, "nop": []}
+            if len(unsolved) == len(tasks):
+                del leaving_out["oracle"]
             name = f"check-{new_name()}"
             plans = [
                 make_plan(_request(sweep, name, harness, left_out), settings, fleet.archive.store)
-                for harness, left_out in (leaving_out | {"nop": []}).items()
+                for harness, left_out in leaving_out.items()
             ]
         results = defaultdict(list)
         for plan in plans:

@@ -1,8 +1,8 @@
 """Finds the tasks below a folder, and tells each one's format from its files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from orchestrator.errors import BadInput
@@ -16,12 +16,14 @@ class _Format(NamedTuple):
     load: Callable[[TaskFolder], Task]
     opaque: tuple[str, ...] = ()
     """Where a link may point anywhere, since only a container will follow it."""
+    shared: tuple[str, ...] = ()
+    """Folders above a task that its loader reads too."""
 
 
 # By the file that marks a task's folder.
 FORMATS = {
     "task.toml": _Format(harbor.load_task, opaque=("environment/",)),
-    "task.yaml": _Format(lambda folder: harness_bench.load_task(folder.path)),
+    "task.yaml": _Format(lambda folder: harness_bench.load_task(folder.path), shared=("grading",)),
 }
 
 
@@ -33,6 +35,13 @@ class LoadedTask(NamedTuple):
 class Malformed(NamedTuple):
     folder: Path
     problem: str
+
+
+def with_shared_folders(paths: Sequence[str]) -> list[str]:
+    """What to fetch of a repository, to load the tasks at or below these paths."""
+    above = {parent for path in paths for parent in PurePosixPath(path).parents}
+    shared = [name for known in FORMATS.values() for name in known.shared]
+    return [*paths, *(str(parent / name) for parent in above for name in shared)]
 
 
 def task_folders(root: Path, *, follow_links: bool) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.formats import git
+from orchestrator.formats.discovery import with_shared_folders
 from orchestrator.formats.task_folder import inside
 
 _FILE = "registry.json"
@@ -50,7 +51,7 @@ def find_set(use: str, registry: str, *, base: Path, cache: Path) -> tuple[str, 
         else:
             folders.append(inside(home, entry.path) if downloaded else home / entry.path)
     for (url, ref), paths in remote.items():
-        root = git.checkout(url, git.resolve_ref(url, ref), cache, paths)
+        root = git.checkout(url, git.resolve_ref(url, ref), cache, with_shared_folders(paths))
         folders += (inside(root, path) for path in paths)
     return f"{dataset.name}@{dataset.version}", folders
 

@@ -9,7 +9,14 @@ from orchestrator.archive.packs import folder_digest
 from orchestrator.bundled import TASKS
 from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.formats import git
-from orchestrator.formats.discovery import FORMATS, LoadedTask, Malformed, read_tasks, task_folders
+from orchestrator.formats.discovery import (
+    FORMATS,
+    LoadedTask,
+    Malformed,
+    read_tasks,
+    task_folders,
+    with_shared_folders,
+)
 from orchestrator.formats.task_folder import inside
 
 
@@ -80,7 +87,9 @@ def _in_git(source: git.GitSource, cache: Path) -> Located:
     commit = git.resolve_ref(source.url, source.ref)
     url = git.without_credentials(source.url)
     name = source.subdir.rpartition("/")[2] or git.repository_name(url)
-    root = inside(git.checkout(source.url, commit, cache, [source.subdir]), source.subdir)
+    root = inside(
+        git.checkout(source.url, commit, cache, with_shared_folders([source.subdir])), source.subdir
+    )
     if not root.is_dir():
         raise BadInput(f"{url} has no folder {source.subdir!r} at {source.ref or commit}.")
     origin = f"{git.PREFIX}{url}@{commit}#{source.subdir}".removesuffix("#")
@@ -97,8 +106,8 @@ def _not_found(use: str, path: Path, bundled: list[str]) -> str:
     if use.startswith((".", "/", "~")):
         return message
     return (
-        f"{message} For a set in a registry.json, use -d with --registry FILE. For one in Harbor's hosted "
-        f"registry, run `harbor download {use} -o DIR` and then use -p DIR."
+        f"{message} For a set in a registry.json, use -d with --registry FILE. For one in "
+        f"Harbor's hosted registry, run `harbor download {use} -o DIR` and then use -p DIR."
     )
 
 

@@ -63,7 +63,10 @@ CASES = {
         },
     ),
     "servers": (
-        'environment.healthcheck = { command = "curl -s localhost:81", interval_sec = 1, retries = 60 }',
+        """
+        [environment]
+        healthcheck = { command = "curl -s localhost:81", interval_sec = 1, retries = 60 }
+        """,
         {
             "environment/Dockerfile": "FROM sweepyard-base\n"
             'ENTRYPOINT ["sh", "-c", "python3 -m http.server 81 & exec \\"$@\\"", "-"]',

@@ -151,7 +151,7 @@ def _joined_line(lines: Iterator[str]) -> str:
 
 
 def _heredoc(marker: re.Match[str], lines: Iterator[str]) -> Heredoc:
-    body = []
+    body: list[str] = []
     for written in lines:
         line = written.lstrip("\t") if marker[1] else written
         if line == marker[3]:

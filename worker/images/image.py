@@ -37,7 +37,7 @@ class Image:
 
 def find(api: docker.APIClient, reference: str) -> Image | None:
     try:
-        found = api.inspect_image(reference)
+        found = api.inspect_image(reference)  # type: ignore[no-untyped-call]
     except ImageNotFound:
         return None
     config = found["Config"] or {}

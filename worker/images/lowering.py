@@ -5,13 +5,13 @@ it adds to the syntax is therefore spelt out in classic instructions. So is `ADD
 engine itself would fetch, from the host's network. What cannot be spelt out raises ValueError.
 """
 
-import json
 import posixpath
 import re
 import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 
+from worker.images import classic
 from worker.images.dockerfile import Dockerfile, Instruction, declared, expand, words
 from worker.images.image import BASE, BUILT, Image
 
@@ -66,7 +66,9 @@ class _Lowering:
             base = await self._source(stage.base, number, stage.platform)
             scope = replace(base, name=f"stage-{number}")
             lines = [f"FROM {base.name} AS {scope.name}", f"LABEL {BUILT}=1"]
-            for instruction in stage.instructions:
+            lines += classic.arguments(scope.arguments)
+            # The classic builder drops what is written to a volume once it is declared.
+            for instruction in sorted(stage.instructions, key=lambda each: each.name == "VOLUME"):
                 lines += await self._instruction(instruction, scope, number)
             self.lines += lines
             self._scopes[number] = scope
@@ -96,8 +98,11 @@ class _Lowering:
                 return self._arg(instruction, scope)
             case "ONBUILD":
                 _check_trigger(text)
-            case "ENV" | "USER" | "WORKDIR":
+            case "ENV" | "USER":
                 _track(name, text, scope)
+            case "WORKDIR":
+                _track(name, text, scope)
+                return [*await self._own_workdir(scope), str(instruction)]
             case "HEALTHCHECK":  # Older engines do not know this flag.
                 flags = [flag for flag in instruction.flags if flag[0] != "start-interval"]
                 instruction = instruction._replace(flags=flags)
@@ -106,10 +111,18 @@ class _Lowering:
     def _arg(self, arg: Instruction, scope: _Scope) -> list[str]:
         values = declared(arg, scope.variables, self._given, self._file.arguments)
         scope.arguments = scope.arguments | values
-        return [f"ARG {name}={_quoted(value)}" for name, value in values.items()]
+        return classic.arguments(values)
+
+    async def _own_workdir(self, scope: _Scope) -> list[str]:
+        """BuildKit gives a new WORKDIR to the current user, and the classic builder to root."""
+        if scope.user.partition(":")[0] in ("", "0", "root"):
+            return []
+        owner = classic.quoted(scope.user if ":" in scope.user else f"{scope.user}:0")
+        flags = [await self._workshop([]), f"--chown={owner}"]
+        return [classic.copy_step("COPY", flags, ["/out/"], scope.workdir)]
 
     async def _run(self, run: Instruction, scope: _Scope, stage: int) -> list[str]:
-        lines = [f"RUN {_command(run)}"]
+        lines = [f"RUN {classic.run_command(run)}"]
         mounts = [value for flag, value in run.flags if flag == "mount"]
         for mount in reversed(mounts):
             pairs = "".join(words(mount, scope.variables)).split(",")
@@ -137,10 +150,13 @@ class _Lowering:
         if kind == "bind":
             origin = await self._from_flag(mount.get("from", ""), stage)
             source = mount.get("source") or mount.get("src") or "."
-            fill = [*_as_root(hide, scope), _copy_line("COPY", origin, source, target)]
+            fill = [
+                *classic.as_root(hide, scope.user),
+                classic.copy_step("COPY", origin, [source], target),
+            ]
         else:
-            fill = _as_root(f"{hide}; mkdir -p -m 777 {path}", scope)
-        return [*fill, *lines, *_as_root(restore, scope)]
+            fill = classic.as_root(f"{hide}; mkdir -p -m 777 {path}", scope.user)
+        return [*fill, *lines, *classic.as_root(restore, scope.user)]
 
     async def _copy(self, copy: Instruction, scope: _Scope, stage: int) -> list[str]:
         variables = scope.variables
@@ -148,29 +164,37 @@ class _Lowering:
         *sources, target = written or words(copy.text, variables) or [""]
         if not sources:
             raise ValueError(f"`{copy}` needs a source and a destination.")
+        if len(sources) > 1:
+            target = posixpath.join(target, "")
         origin = await self._from_flag(expand(copy.flag("from"), variables), stage)
         owner = [f"--chown={copy.flag('chown')}"] if copy.flag("chown") else []
         mode = "".join(words(copy.flag("chmod"), variables))
         heredocs = {words(each.marker, {})[0]: each for each in copy.heredocs}
 
-        lines = []
+        lines, plain = [], []
         for source in sources:
             if heredoc := heredocs.get(source):
                 made = f"/out/{heredoc.name}"
                 body = expand(heredoc.body, variables) if heredoc.expands else heredoc.body
-                steps = [f"RUN {_print(body)} > {shlex.quote(made)}"]
+                steps = [f"RUN {classic.printing(body)} > {shlex.quote(made)}"]
             elif copy.name == "ADD" and re.match(r"\w+://|git@", source):
-                made, steps = _download(source, copy.flag("checksum"))
+                made, steps = classic.download(source, copy.flag("checksum"))
             elif mode:
                 name = posixpath.basename(posixpath.normpath(source))
                 made = "/out/all/" if re.search(r"[*?[]|^\.*$", name) else f"/out/{name}"
-                steps = [_copy_line(copy.name, origin, source, made)]
+                steps = [classic.copy_step(copy.name, origin, [source], made)]
             else:
-                lines.append(_copy_line(copy.name, origin + owner, source, target))
+                plain.append(source)
                 continue
             if mode:
-                steps.append(_shell(f"chmod -R {shlex.quote(mode)} {shlex.quote(made)}"))
-            lines.append(_copy_line("COPY", [await self._workshop(steps), *owner], made, target))
+                steps.append(
+                    classic.shell_step(f"chmod -R {shlex.quote(mode)} {shlex.quote(made)}")
+                )
+            lines.append(
+                classic.copy_step("COPY", [await self._workshop(steps), *owner], [made], target)
+            )
+        if plain:  # Together, since a pattern may match nothing so long as another source does.
+            lines.append(classic.copy_step(copy.name, origin + owner, plain, target))
         return lines
 
     async def _workshop(self, steps: list[str]) -> str:
@@ -201,57 +225,3 @@ def _track(name: str, text: str, scope: _Scope) -> None:
 def _check_trigger(trigger: str) -> None:
     if not _PLAIN_ADD.fullmatch(trigger):
         raise ValueError(f"ONBUILD {trigger} could fetch from the host's network. Use COPY.")
-
-
-def _command(run: Instruction) -> str:
-    if not run.heredocs:
-        return run.text
-    first = run.heredocs[0]
-    if run.text != first.marker:
-        script = "".join([f"{run.text}\n", *(f"{doc.body}{doc.name}\n" for doc in run.heredocs)])
-    elif first.body.startswith("#!"):
-        return f'f=$(mktemp) && {_print(first.body)} > "$f" && chmod +x "$f" && "$f" && rm -f "$f"'
-    else:
-        script = first.body
-    return f'eval "$({_print(script)})"'
-
-
-def _download(url: str, checksum: str) -> tuple[str, list[str]]:
-    if not url.startswith(("http://", "https://")) or re.search(r"\.git(#.*)?$", url):
-        raise ValueError(f"ADD of the repository {url} is not supported. Use RUN git clone.")
-    made = f"/out/{re.split('[?#]', url)[0].rpartition('/')[2] or 'download'}"
-    path = shlex.quote(made)
-    script = f"curl -fsSL --globoff --retry 3 -o {path} {shlex.quote(url)} && chmod 600 {path}"
-    if checksum:
-        line = shlex.quote(f"{checksum.removeprefix('sha256:')}  {made}")
-        script += f" && echo {line} | sha256sum -c"
-    return made, [_shell(script)]
-
-
-def _print(text: str) -> str:
-    """A shell command, on one line, that prints the text."""
-    escaped = re.sub(r"[\x00-\x1f'\\]", lambda match: f"\\0{ord(match[0]):03o}", text)
-    return f"printf %b '{escaped}'"
-
-
-def _shell(script: str) -> str:
-    return f"RUN {json.dumps(['/bin/sh', '-ec', script])}"
-
-
-def _as_root(script: str, scope: _Scope) -> list[str]:
-    if not scope.user:
-        return [_shell(script)]
-    return ["USER 0", _shell(script), f"USER {_quoted(scope.user)}"]
-
-
-def _copy_line(name: str, flags: list[str], source: str, target: str) -> str:
-    # With ./ in front, no source can be a URL.
-    paths = (f"./{source}", target)
-    return " ".join([name, *flags, json.dumps([_quoted(path) for path in paths])])
-
-
-def _quoted(value: str) -> str:
-    """Keeps the builder from expanding what is expanded already."""
-    if "\n" in value:
-        raise ValueError(f"{value!r:.80} spans lines.")
-    return shlex.quote(value)

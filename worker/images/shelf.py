@@ -31,7 +31,8 @@ def load(api: docker.APIClient, store: Store, reference: str) -> bool:
     except FileNotFoundError:
         return False
     with stream, zstandard.open(stream) as tar:
-        for event in api.load_image(iter(partial(tar.read, _CHUNK), b"")):
+        chunks = iter(partial(tar.read, _CHUNK), b"")
+        for event in api.load_image(chunks):  # type: ignore[no-untyped-call]
             if "error" in event:
                 raise Fault(Outcome.INFRA_ERROR, f"Cannot load {reference}: {event['error']}")
     return True

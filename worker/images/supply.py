@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -56,12 +56,18 @@ class Images:
         """By image id."""
 
     async def get(
-        self, source: ImageSource, folder: Path, image_map: Mapping[str, str], sweep: str
+        self,
+        source: ImageSource,
+        folder: Path,
+        image_map: Mapping[str, str],
+        sweep: str,
+        opened: Sequence[str] = (),
     ) -> Image:
+        """`opened` are the private hosts that the user allows, such as a package mirror."""
         named = partial(self._named, image_map, sweep)
         if source.reference or source.context is None:
             return await named(source.reference or BASE, "")
-        build = partial(self._from_dockerfile, source, folder, named)
+        build = partial(self._from_dockerfile, source, folder, named, opened)
         key = (sweep, source.fingerprint(), None if source.context_digest else folder)
         return self._used(await self._once.get(key, build))
 
@@ -87,7 +93,9 @@ class Images:
             image = self._used(await self._once.get((sweep, name, platform), pinned))
         return replace(image, mapped=mapped)
 
-    async def _from_dockerfile(self, source: ImageSource, folder: Path, named: Parent) -> Image:
+    async def _from_dockerfile(
+        self, source: ImageSource, folder: Path, named: Parent, opened: Sequence[str]
+    ) -> Image:
         mapped: dict[str, str] = {}
 
         async def parent(name: str, platform: str) -> Image:
@@ -101,7 +109,7 @@ class Images:
             text = await self._lowered(inside(folder, path), source.args, source.target, parent)
             digest = source.context_digest or await asyncio.to_thread(folder_digest, context)
             tag = self._tag("image", digest, text)
-            build = partial(self._confined_build, tag, context, text, source.build_timeout)
+            build = partial(self._confined_build, tag, context, text, source.build_timeout, opened)
             return replace(await self._stock.built(tag, build), mapped=mapped)
         except (BadInput, ValueError) as error:
             raise Fault(Outcome.SETUP_ERROR, f"Cannot build {path}: {error}") from error
@@ -132,7 +140,9 @@ class Images:
         digest = hashlib.sha256("\0".join((self._architecture, *ingredients)).encode())
         return f"sweepyard-{kind}:{digest.hexdigest()[:32]}"
 
-    async def _confined_build(self, tag: str, context: Path, text: str, timeout: float) -> None:
+    async def _confined_build(
+        self, tag: str, context: Path, text: str, timeout: float, opened: Sequence[str]
+    ) -> None:
         async with self._build_network() if self._build_network else nullcontext() as holder:
             network = f"container:{holder}" if holder else "none"
             await self._build(tag, context, text, timeout, network)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from orchestrator.formats.user_files import MAX_DEPTH
 from orchestrator.spec.frozen import Frozen
 from orchestrator.spec.task import MAIN, Network
 
@@ -38,6 +39,15 @@ def _downward(path: str) -> str:
     if ".." in PurePosixPath(path).parts:
         raise ValueError(f"Must not hold '..', as {path!r} does.")
     return path
+
+
+def _shallow(value: Any, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"Is nested more than {MAX_DEPTH} deep, the limit.")
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _shallow(each, depth + 1)
+    return value
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:
@@ -201,8 +211,8 @@ class ArtifactTable(_Table):
 
 class StepTable(_Table):
     name: Annotated[str, _matching(r'[^<>:"/\\|?*\x00-\x1f]{1,255}(?<![. ])', "Must name a folder")]
-    agent: AgentTable = AgentTable()
-    verifier: VerifierTable = VerifierTable()
+    agent: AgentTable = Field(default_factory=AgentTable)
+    verifier: VerifierTable = Field(default_factory=VerifierTable)
     min_reward: float | dict[str, float] | None = None
     healthcheck: HealthcheckTable | None = None
     artifacts: tuple[ArtifactTable, ...] = ()
@@ -230,11 +240,11 @@ class TaskFile(_Table):
     version: str | None = None
     source: str | None = None
     task: PackageTable | None = None
-    metadata: dict[str, Any] = {}
-    environment: EnvironmentTable = EnvironmentTable()
-    agent: AgentTable = AgentTable()
-    verifier: VerifierTable = VerifierTable()
-    solution: SolutionTable = SolutionTable()
+    metadata: Annotated[dict[str, Any], AfterValidator(_shallow)] = {}
+    environment: EnvironmentTable = Field(default_factory=EnvironmentTable)
+    agent: AgentTable = Field(default_factory=AgentTable)
+    verifier: VerifierTable = Field(default_factory=VerifierTable)
+    solution: SolutionTable = Field(default_factory=SolutionTable)
     artifacts: tuple[ArtifactTable, ...] = ()
     steps: tuple[StepTable, ...] = ()
     multi_step_reward_strategy: Literal["mean", "final"] = "mean"

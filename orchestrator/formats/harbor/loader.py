@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from pydantic import JsonValue, ValidationError
+import rtoml
+from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from orchestrator.errors import BadInput
@@ -15,7 +16,7 @@ from orchestrator.formats.harbor.environment import (
 )
 from orchestrator.formats.harbor.ignore import ignored_paths
 from orchestrator.formats.task_folder import TaskFolder
-from orchestrator.formats.user_files import read_document, read_text, validate
+from orchestrator.formats.user_files import read_text, read_user_file
 from orchestrator.spec.task import (
     MAIN,
     AgentPhase,
@@ -75,12 +76,11 @@ def _is_canary(line: str) -> bool:
 
 def _read_config(folder: TaskFolder) -> TaskFile:
     path = folder.path / "task.toml"
-    document = read_document(path)
     try:
-        return TaskFile.model_validate(document)
-    except ValidationError:
+        return TaskFile.model_validate(rtoml.loads(read_text(path)))
+    except ValueError:
         # Several times slower, but it forgives letter case and explains everything else.
-        return validate(TaskFile, document, str(path))
+        return read_user_file(path, TaskFile)
 
 
 def _check_services(steps: list[Step], environment: Environment, folder: TaskFolder) -> None:
@@ -181,11 +181,15 @@ class _StepReader:
 
     def _tests(self, at: str) -> tuple[str, ...]:
         layers = dict.fromkeys(("tests", f"{at}tests"))
-        if not any(f"{layer}/test.sh" in self._files for layer in layers):
+        scripts = [f"{layer}/test.sh" for layer in layers if f"{layer}/test.sh" in self._files]
+        if not scripts:
             raise BadInput(
                 f"{self._folder.path / at / 'tests/test.sh'} is missing or ignored. "
                 "It grades the task, by writing a number to /logs/verifier/reward.txt."
             )
+        with open(script := f"{self._folder.path}/{scripts[-1]}", "rb") as file:
+            if file.readline(1000).endswith(b"\r\n"):
+                raise BadInput(f"{script} has Windows line ends, which bash cannot run. Use LF.")
         return tuple(layer for layer in layers if layer in self._folder.folders)
 
 

@@ -152,6 +152,7 @@ def test_files_saved_on_windows_read_the_same(task):
         ("[[steps]]\nname = '../up'", "steps[0].name"),
         ("[[steps]]\nname = 'a'\n[[steps]]\nname = 'A'", "Two steps"),
         ("[agent", "not valid TOML"),
+        ("metadata" + ".a" * 50 + " = 1", "nested more than"),
     ],
 )
 def test_a_bad_key_is_refused_by_file_and_name(task, toml, said):
@@ -165,6 +166,7 @@ def test_a_bad_key_is_refused_by_file_and_name(task, toml, said):
         ({"instruction.md": None}, "instruction.md is missing"),
         ({"tests/test.sh": None}, "test.sh is missing"),
         ({"tests/.harborignore": "*.sh"}, "test.sh is missing or ignored"),
+        ({"tests/test.sh": "#!/bin/bash\r\n"}, "test.sh has Windows line ends"),
         ({"environment/Dockerfile": None}, "has no image"),
         ({"trajectory.json": "{}"}, "trajectory.json"),
     ],

@@ -1,10 +1,12 @@
 import json
+import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from orchestrator.bundled import TASKS
 from orchestrator.errors import BadInput
 from tests.task_files import commit_all, git, load, only_task, write_files, write_task
 
@@ -120,6 +122,14 @@ def test_a_git_set_is_read_at_its_ref_and_folder(repository, tmp_path):
 def test_a_repository_that_is_one_task_gives_it_its_own_name(tmp_path):
     commit_all(write_task(tmp_path / "sort-names"))
     assert names(load(f"git+file://{tmp_path}/sort-names", tmp_path)) == ["sort-names"]
+
+
+def test_a_folder_of_a_git_set_brings_what_its_tasks_share(tmp_path):
+    checkout = write_files(tmp_path / "bench", {"grading/default_rubric.py": "# theirs"})
+    shutil.copytree(TASKS / "examples/harness-bench/paged-api", checkout / "tasks/one")
+    commit_all(checkout)
+    (loaded,) = load(f"git+file://{checkout}#tasks", tmp_path).tasks
+    assert loaded.task.companion.default_rubric == "# theirs"
 
 
 def test_a_git_set_cannot_lead_to_local_files(repository, tmp_path):

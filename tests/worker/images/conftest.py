@@ -1,4 +1,5 @@
 import uuid
+from contextlib import suppress
 
 import pytest
 from docker.errors import NotFound
@@ -13,10 +14,8 @@ def forget(bench):
     api = bench.yard.sandboxes.engine.api
 
     def remove(image):
-        try:
+        with suppress(NotFound):
             api.remove_image(image.id, force=True)
-        except NotFound:
-            pass
 
     return remove
 

@@ -44,9 +44,24 @@ EOF
     ]
 
 
+async def test_owners_volumes_and_arguments_are_as_buildkit_has_them(build):
+    dockerfile = """
+        FROM sweepyard-base AS first
+        ARG WORD=kept
+        FROM first
+        USER nobody
+        WORKDIR /usr
+        WORKDIR /new
+        VOLUME /new
+        RUN echo $WORD > file
+    """
+    image = await build(dockerfile)
+    assert run(image, "stat -c %U /usr /new; cat file").split() == ["root", "nobody", "kept"]
+
+
 async def test_the_context_is_the_tasks_own_less_what_it_ignores(build):
     files = {".dockerignore": "*.log\n!keep.log\n", "a.log": "", "keep.log": "", "a b": ""}
-    dockerfile = 'FROM debian:12\nCOPY . /all\nCOPY ["a b", "/all/c d"]'
+    dockerfile = 'FROM debian:12\nCOPY . /all\nCOPY ["a b", "/all/c d"]\nCOPY *.log no* /tmp'
     image = await build(dockerfile, files, {"docker.io/library/debian:12": "sweepyard-base"})
     assert run(image, "ls -A /all").splitlines() == ["Dockerfile", "a b", "c d", "keep.log"]
     assert image.mapped == {"docker.io/library/debian:12": "sweepyard-base"}
