@@ -34,7 +34,7 @@ def main(trials: int, pulled: int, round_trip_ms: int) -> None:
             f"results, {trials:,} trials": "results large",
             f"results --json, {trials:,} trials": "results large --json",
             f"results --csv, {trials:,} trials": "results large --csv",
-            f"results --parquet, {trials:,} trials": f"results large --parquet {home}/large.parquet",
+            f"results --parquet, {trials:,} trials": f"results large --parquet {home}/r.parquet",
             "list": "list",
             f"results, {pulled} trials": "results small",
             "show, 500 calls": f"show long {long}",

@@ -21,6 +21,7 @@ from orchestrator.archive.trees import Caps, Unpackable, read_members, unpack
 from orchestrator.spec.call import Call
 from orchestrator.spec.result import Result
 
+LEFT_OUT = "artifacts-left-out.jsonl"
 CALL_LOG_ERRORS = (zstandard.ZstdError, ValueError, LookupError, TypeError, AttributeError)
 _BLOCK = 2**16
 
@@ -91,11 +92,11 @@ class AttemptFiles:
             return [f"{name} is cut at {caps.size // 2**20:,} MiB."] if stream.read(1) else []
 
     def unpack_artifacts(self, target: Path, caps: Caps) -> list[str]:
-        """Into a new folder. What is left out is listed in a file beside it, and warned of."""
+        """Into a new folder, with LEFT_OUT beside it if need be. Warns if it is cut short."""
         if not (stream := self.open(layout.ARTIFACTS)):
             target.mkdir()
             return []
-        warnings, listing = [], target.with_name("artifacts-left-out.jsonl")
+        warnings, listing = [], target.with_name(LEFT_OUT)
         with stream, listing.open("w") as lines:
 
             def skipped(name: str, reason: str) -> None:
@@ -108,9 +109,8 @@ class AttemptFiles:
                 unpack(stream, target, skipped=skipped, rename=_harmless_path, caps=caps)
             except Unpackable as error:
                 warnings.append(f"its artifacts are incomplete, as {error}.")
-        if listing.stat().st_size:
-            return [*warnings, f"some artifacts are left out. See {listing.name}."]
-        listing.unlink()
+        if not listing.stat().st_size:
+            listing.unlink()
         return warnings
 
     def _key(self, name: str) -> str:

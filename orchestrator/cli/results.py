@@ -53,10 +53,10 @@ def results(sweep: str, as_json: bool, as_csv: bool, parquet: Path | None, **pic
     if as_json:
         print_json(rows)
     else:
-        print_results(rows)
+        _print_rows(rows)
 
 
-def print_results(rows: list[Result]) -> None:
+def _print_rows(rows: list[Result]) -> None:
     print_table(
         ["Trial", "Outcome", ">Reward", ">Calls", ">Spent", ">Time", "Notes"], map(_row, rows)
     )

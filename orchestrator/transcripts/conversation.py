@@ -74,7 +74,8 @@ class _Threader:
         history = self._stored_history(call) + history
         fits = (_fit(thread, call, system, history) for thread in self._candidates(call, history))
         fit = max(filter(None, fits), key=lambda fit: fit.closeness, default=None)
-        sent = (*history[fit.new_from :],) if fit else (*system, *history)
+        introduced = fit and _opening(fit.thread.exchanges[-1].system) == _opening(system)
+        sent = (*(() if introduced else system), *history[fit.new_from if fit else 0 :])
         reply, tools = self._reader.reply(call), self._reader.tools(call)
         exchange = Exchange(call, sent, reply, system, history, tools, bool(fit and fit.rewritten))
         thread = fit.thread if fit else self._start(exchange)
@@ -152,6 +153,11 @@ def _fit(thread: Thread, call: Call, system: list[Message], history: list[Messag
     else:
         return None
     return _Fit(thread, new_from, rewritten, (shared, answers_it, last.call.seq))
+
+
+def _opening(system: list[Message]) -> list[str]:
+    """Another role opens in other words. A date or a listing further down changes all the time."""
+    return [message.text[:100] for message in system[:1]]
 
 
 def _shared(earlier: list[Message], later: list[Message]) -> int:

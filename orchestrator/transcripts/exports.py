@@ -45,7 +45,7 @@ class Export:
         return result.model_dump(mode="json")
 
     def write(self, plan: Plan, result: Result, folder: Path) -> list[str]:
-        """Fills an empty folder, and returns a warning for each thing left out."""
+        """Fills an empty folder, and returns a warning for each thing that is cut short."""
         raise NotImplementedError
 
     def finish(self, picked: Picked) -> list[str]:

@@ -8,12 +8,16 @@ from pathlib import Path
 
 import orjson
 
+from orchestrator.archive.files import LEFT_OUT
 from orchestrator.archive.selection import Selection
 from orchestrator.archive.store import Unreadable
 from orchestrator.errors import BadInput
 from orchestrator.spec.plan import Plan
 from orchestrator.spec.result import Result
 from orchestrator.transcripts.exports import FORMATS, RESULT, Export, Picked, json_file
+
+_CUT = "incomplete.txt"
+"""In a trial's folder that a cap cut short. Such a trial is fetched again."""
 
 
 @dataclass
@@ -69,7 +73,7 @@ def _pull_trial(export: Export, plan: Plan, result: Result) -> list[str] | None:
     """None if the trial was there already. Its result.json arrives last, and says that it is."""
     folder, content = export.folder(result), json_file(export.result(plan, result))
     there = (folder / RESULT).read_bytes() if (folder / RESULT).exists() else None
-    if there == content and (folder / export.proof).exists():
+    if there == content and (folder / export.proof).exists() and not (folder / _CUT).exists():
         return None
     if there and _sweep_of(there) != _sweep_of(content):
         raise BadInput(f"{folder} holds a trial of another sweep. Pull into another folder.")
@@ -79,16 +83,21 @@ def _pull_trial(export: Export, plan: Plan, result: Result) -> list[str] | None:
     try:
         warnings = export.write(plan, result, draft)
         folder.mkdir(exist_ok=True)
-        _remove(folder / RESULT)
+        stale = [RESULT, _CUT] if (draft / "artifacts").exists() else [RESULT]
         if there != content:  # An earlier attempt's, perhaps in another format.
-            for other in FORMATS.values():
-                _remove(folder / other.proof)
+            stale += [_CUT, LEFT_OUT, *(other.proof for other in FORMATS.values())]
+        for name in stale:
+            _remove(folder / name)
+        if warnings:
+            (draft / _CUT).write_text("\n".join(warnings) + "\n")
         (draft / RESULT).write_bytes(content)
         for path in sorted(draft.iterdir(), key=lambda path: path.name == RESULT):
             _remove(folder / path.name)
             path.rename(folder / path.name)
     finally:
         _remove(draft)
+    if (folder / LEFT_OUT).exists():
+        warnings.append(f"links and the like are left out. See {LEFT_OUT}.")
     return warnings
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from orchestrator.spec.call import Call
@@ -17,7 +19,7 @@ class Reader:
 
     def __init__(self) -> None:
         self._parsed: dict[tuple[int, int], tuple[Any, list[Message]]] = {}
-        self._joined: dict[tuple[int, int], Message] = {}
+        self._joined: dict[tuple[int, ...], Message] = {}
 
     def request(self, call: Call) -> tuple[list[Message], list[Message]]:
         """The system prompt, and the history after it."""
@@ -33,29 +35,32 @@ class Reader:
     def reply(self, call: Call) -> Message | None:
         dialect = DIALECTS[call.api]
         items = dialect.reply(_body(call.response))
-        if not items or call.status >= 400:
-            return None
-        parts = (part for item in items for part in dialect.message(item).parts)
-        return Message("assistant", tuple(parts))
+        return _reply(map(dialect.message, items)) if items and call.status < 400 else None
 
     def _messages(self, dialect: Dialect, items: Iterable[Any]) -> list[Message]:
-        messages: list[Message] = []
+        parsed: list[Message] = []
         for item in items:
             identity = id(dialect), id(item)
             if identity not in self._parsed:
                 self._parsed[identity] = item, _results_apart(dialect.message(item))
-            for message in self._parsed[identity][1]:
-                if message.role == "assistant" and messages and messages[-1].role == "assistant":
-                    messages[-1] = self._join(messages[-1], message)
-                else:
-                    messages.append(message)
+            parsed += self._parsed[identity][1]
+        messages: list[Message] = []
+        for role, run in groupby(parsed, attrgetter("role")):
+            messages += [self._one_reply(*run)] if role == "assistant" else run
         return messages
 
-    def _join(self, first: Message, second: Message) -> Message:
-        identity = id(first), id(second)
+    def _one_reply(self, *run: Message) -> Message:
+        """The Responses API has an item each for a reply's reasoning, text and tool calls."""
+        if len(run) == 1:
+            return run[0]
+        identity = tuple(map(id, run))
         if identity not in self._joined:
-            self._joined[identity] = replace(first, parts=first.parts + second.parts)
+            self._joined[identity] = _reply(run)
         return self._joined[identity]
+
+
+def _reply(pieces: Iterable[Message]) -> Message:
+    return Message("assistant", tuple(part for piece in pieces for part in piece.parts))
 
 
 def _body(body: Any) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from orchestrator.transcripts.messages import Message, Part, ToolCall, ToolResult
 
+_MOST_OUT_OF_ORDER = 256
+
 
 class ToolIds:
     """Takes a conversation's messages in order. Gemini may give no ids, or a harness its own."""
@@ -31,6 +33,7 @@ class ToolIds:
         if isinstance(part, ToolResult):
             if not self._unanswered:
                 return replace(part, call_id="")
-            same = (n for n, (given, _) in enumerate(self._unanswered) if given == part.call_id)
+            nearest = enumerate(self._unanswered[:_MOST_OUT_OF_ORDER])
+            same = (position for position, (given, _) in nearest if given == part.call_id)
             return replace(part, call_id=self._unanswered.pop(next(same, 0))[1])
         return part

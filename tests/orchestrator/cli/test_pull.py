@@ -137,6 +137,16 @@ def test_hostile_artifacts_and_logs_do_no_harm(sweepyard, archive, tmp_path):
     assert sweepyard.json("show", "demo", result.trial)["harness_log"]
 
 
+def test_a_trial_that_a_cap_cut_short_is_fetched_again(sweepyard, archive, tmp_path):
+    files = {layout.ARTIFACTS: tar_zst(member("workdir/a"), member("workdir/b"))}
+    folder = tmp_path / finish(archive, PLAN, files=files).trial
+    sweepyard("pull", "demo", "-o", tmp_path, "--max-files", "1")
+    assert "more than 1 files" in (folder / "incomplete.txt").read_text()
+    sweepyard("pull", "demo", "-o", tmp_path)
+    assert sorted(os.listdir(folder / "artifacts")) == ["a", "b"]
+    assert not (folder / "incomplete.txt").exists()
+
+
 def test_one_damaged_trial_does_not_stop_the_others(sweepyard, archive, tmp_path):
     damaged = finish(archive, PLAN, 0, files={layout.CALLS: b"not zstd"})
     whole = finish(archive, PLAN, 1, calls=CALLS)

@@ -95,6 +95,17 @@ def test_a_reply_that_the_harness_rewords_or_drops_is_shown_once():
     assert texts == ["<think>x</think>Hi.", "More.", "Malformed.", "Use a tool.", "Done."]
 
 
+@pytest.mark.parametrize(("change", "shown"), [("{} It is noon.", False), ("Take notes. {}", True)])
+def test_a_changed_system_prompt_is_shown_only_if_it_opens_anew(change, shown):
+    prompt = "Be brief. " * 20
+    later = [says("system", change.format(prompt)), START[1], DONE, says("user", "More.")]
+    (thread,) = threads_of(
+        [chat(1, [says("system", prompt), START[1]], DONE), chat(2, later, DONE)]
+    )
+    assert thread.exchanges[1].rewritten
+    assert [each.role for each in thread.exchanges[1].sent] == ["system"] * shown + ["user"]
+
+
 def test_a_later_round_continues_or_starts_afresh():
     first = chat(1, START, DONE)
     resumed = chat(2, [*START, DONE, says("user", "Again.")], DONE, round=2)
