@@ -150,8 +150,7 @@ class Container:
 async def open_container(
     job: Job, slot: Slot, volumes: Mapping[str, Volume]
 ) -> AsyncIterator[Container]:
-    source, sandboxes = job.task.environment.image, job.yard.sandboxes
-    image = await job.yard.images.get(source, job.folder, job.conditions.image_map, job.sweep)
+    image, sandboxes = await job.image(job.task.environment.image), job.yard.sandboxes
     limits = sandboxes.ceilings()
     # Agent code that an oracle runs can neither alter Python, nor fill the memory with files.
     scratch = {

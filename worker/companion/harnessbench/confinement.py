@@ -22,7 +22,7 @@ def lock() -> None:
     """After this, root here and in every child is an ordinary user who owns the workspace."""
     os.chmod(PRIVATE, 0o711)
     os.chmod(LOG, 0o622)  # A traceback in it gives the random name away.
-    for path in (PRIVATE, LOG, LIBRARY, *Path(LIBRARY).rglob("*")):
+    for path in (PRIVATE, LOG, LIBRARY, *map(str, Path(LIBRARY).rglob("*"))):
         os.chown(path, _STRANGER, _STRANGER)
     libc = ctypes.CDLL(None, use_errno=True)
     header, no_capabilities = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3), (ctypes.c_uint32 * 6)()

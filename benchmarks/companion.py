@@ -1,0 +1,32 @@
+"""What a Harness-Bench task's companion container adds to a trial.
+
+python -m benchmarks.companion --trials 40
+"""
+
+import click
+
+from benchmarks.rig import open_rig
+from orchestrator.bundled import TASKS
+from orchestrator.cli.tables import print_table
+
+_WITH_HOOKS = TASKS / "examples" / "harness-bench" / "amend-order"
+
+
+@click.command(help=__doc__)
+@click.option("--trials", default=40, show_default=True)
+def main(trials: int) -> None:
+    rows = []
+    with open_rig() as rig:
+        cases = {
+            "Harbor format": ("-p", rig.tasks()),
+            "Harness-Bench format": ("-p", _WITH_HOOKS),
+            "The same, with mock/judge": ("-p", _WITH_HOOKS, "--judge", "mock/judge"),
+        }
+        for name, arguments in cases.items():
+            seconds, _ = rig.sweep("-a", "nop", "-k", trials, "-n", 4, *arguments, reward=0)
+            rows.append((name, f"{seconds:.1f}", f"{trials / seconds:.2f}"))
+    print_table(["Task, with nop", ">Seconds", ">Trials/s"], rows)
+
+
+if __name__ == "__main__":
+    main()
