@@ -44,7 +44,14 @@ class Dockerd:
 @contextmanager
 def own_dockerd(disk: Path) -> Iterator[Dockerd]:
     disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=3g", "tmpfs", disk], check=True)
+    image = disk.with_suffix(".ext4")
+    subprocess.run(
+        ["mkfs.ext4", "-q", "-m", "0", "-O", "^has_journal", image, "3G"],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    subprocess.run(["mount", "-o", "loop", image, disk], check=True)
+    image.unlink()
     try:
         (disk / "daemon.json").write_text("{}")
         engine = Dockerd(disk)

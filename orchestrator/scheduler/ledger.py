@@ -1,4 +1,4 @@
-"""The fleet's live state, in Redis. The rules of each transition are in ledger.lua."""
+"""The fleet's live state, in Redis. The rules of each transition are in ledger_*.lua."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -26,11 +26,12 @@ from orchestrator.spec.frozen import Frozen
 
 PREFIX = "sweepyard:"
 SOCKET_TIMEOUT = 5
+_SCRIPT = [Path(__file__).with_name(f"ledger_{part}.lua") for part in ("state", "operations")]
 
 Verdict = Literal["held", "over_budget", "cancelled", "lost", "unknown"]
 """`unknown`: the ledger was emptied and is not yet rebuilt."""
-Ending = Literal["scored", "unscored", "failed", "returned", "deferred"]
-"""The last three queue the trial again, and only `failed` uses up one of its attempts."""
+Ending = Literal["scored", "unscored", "failed", "lost", "returned", "deferred"]
+"""The first two close the trial. The rest queue it again, the last two at no cost in attempts."""
 
 
 class Timing(NamedTuple):
@@ -94,7 +95,7 @@ class Ledger:
             max_connections=1000,
             retry=Retry(NoBackoff(), 0),
         )
-        self._script = self.redis.register_script(Path(__file__).with_suffix(".lua").read_bytes())
+        self._script = self.redis.register_script(b"".join(map(Path.read_bytes, _SCRIPT)))
 
     def open(self, tally: Tally, *, restoring: bool = False) -> bool:
         """Queues a sweep's open trials. False if another plan of it still has trials running."""

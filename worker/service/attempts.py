@@ -75,14 +75,12 @@ class Attempts:
         plan, history = found
         finished = next((each for each in history if each.reward is not None), None)
         if finished or start.attempts_left <= 0:
-            await self._committer.publish(tenure.lease, plan.trial(tenure.lease.number), finished)
-            return "scored" if finished else "unscored"
+            if await self._committer.publish(tenure.lease, plan, finished):
+                return "scored"
+            return "returned" if finished else "unscored"
         tenure.budgeted = start.budgeted
-        record = await self._run(tenure, plan, start.queue_seconds)
-        _log.info("attempt.archived", outcome=record.outcome, reward=record.reward)
-        return _ending(
-            record, last=start.attempts_left == 1, key_refused=tenure.refusal is not None
-        )
+        ending = await self._run(tenure, plan, start.queue_seconds)
+        return "unscored" if ending == "failed" and start.attempts_left == 1 else ending
 
     async def _look_in_archive(
         self, tenure: Tenure, start: Start
@@ -110,7 +108,7 @@ class Attempts:
             await member.report_sickness()
         return None
 
-    async def _run(self, tenure: Tenure, plan: Plan, queue_seconds: float) -> Attempt:
+    async def _run(self, tenure: Tenure, plan: Plan, queue_seconds: float) -> Ending:
         member, lease = self._member, tenure.lease
         assignment = Assignment(
             plan=plan,
@@ -129,10 +127,10 @@ class Attempts:
             model, reason = tenure.refusal
             key = refusal_key(model, member.advert.access)
             await member.patiently(member.ledger.refuse, lease.sweep, key, reason)
-        await self._archive(member.spool, tenure, plan, record)
+        ending = await self._archive(member.spool, tenure, plan, record)
         await running
         await member.observe(record, assignment.trial.task.image_key)
-        return record
+        return ending
 
     async def _run_to_a_record(self, tenure: Tenure, assignment: Assignment) -> None:
         try:
@@ -147,10 +145,10 @@ class Attempts:
                 reason = f"{type(error).__name__}: {error}"
                 await tenure.commit(lost_record(tenure.lease, assignment.folder, reason))
 
-    async def _recover(self, spool: Spool, lease: Lease, record: Attempt | None) -> None:
+    async def _recover(self, spool: Spool, lease: Lease, left: Attempt | None) -> None:
         with self._holding(lease) as tenure:
             tenure.entered("archive")
-            record = record or await asyncio.to_thread(lost_record, lease, spool.folder(lease))
+            record = left or await asyncio.to_thread(lost_record, lease, spool.folder(lease))
             try:
                 plan = await self._plan(lease)
             except (UnknownPlan, BadInput):
@@ -158,14 +156,22 @@ class Attempts:
                 await self._committer.save(record, spool.folder(lease))
                 spool.discard(lease)
                 return
-            await self._archive(spool, tenure, plan, record)
-            await self._committer.settle(lease, _ending(record, last=False, key_refused=False))
-            _log.info("attempt.recovered", outcome=record.outcome, reward=record.reward)
+            ending = await self._archive(spool, tenure, plan, record)
+            await self._committer.settle(
+                lease, "lost" if ending == "failed" and not left else ending
+            )
 
-    async def _archive(self, spool: Spool, tenure: Tenure, plan: Plan, record: Attempt) -> None:
+    async def _archive(self, spool: Spool, tenure: Tenure, plan: Plan, record: Attempt) -> Ending:
         await self._committer.save(record, spool.folder(tenure.lease))
-        await self._committer.publish(tenure.lease, plan.trial(tenure.lease.number), record)
+        has_result = await self._committer.publish(tenure.lease, plan, record)
         spool.discard(tenure.lease)
+        _log.info("attempt.archived", outcome=record.outcome, reward=record.reward)
+        if has_result:
+            return "scored"
+        # A reward that came too late to be claimed is found by the trial's next owner.
+        if record.reward is not None or record.outcome is Outcome.CANCELLED or tenure.refusal:
+            return "returned"
+        return "failed" if record.tried_again else "unscored"
 
     async def _plan(self, lease: Lease) -> Plan:
         member = self._member
@@ -178,11 +184,3 @@ class Attempts:
             yield tenure
         finally:
             del self._member.tenures[lease.attempt]
-
-
-def _ending(record: Attempt, *, last: bool, key_refused: bool) -> Ending:
-    if record.reward is not None:
-        return "scored"
-    if record.outcome is Outcome.CANCELLED or key_refused:
-        return "returned"
-    return "failed" if record.tried_again and not last else "unscored"

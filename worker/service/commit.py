@@ -25,7 +25,7 @@ from orchestrator.scheduler.ledger import Ending, Ledger
 from orchestrator.scheduler.status import Lease
 from orchestrator.spec.call import Usage
 from orchestrator.spec.outcome import Outcome
-from orchestrator.spec.plan import Trial
+from orchestrator.spec.plan import Plan
 from orchestrator.spec.result import Attempt, Provenance, Result
 from worker.service.outages import Patience
 
@@ -48,15 +48,16 @@ class Committer:
     async def save(self, record: Attempt, folder: Path) -> None:
         await self._patiently(self._archive.save_attempt, record, folder)
 
-    async def publish(self, lease: Lease, trial: Trial, record: Attempt | None) -> Result:
-        """The trial's result as it now stands: the saved `record`, if that has won."""
+    async def publish(self, lease: Lease, plan: Plan, record: Attempt | None) -> bool:
+        """Makes a saved record the trial's result if it may. Returns whether the trial has one."""
+        trial = plan.trial(lease.number)
         winner = await self._claim(lease, record) if record and record.reward is not None else None
         if winner:
             result = await self._patiently(self._archive.commit, trial, winner)
         else:
             result = await self._patiently(self._archive.result, lease.sweep, trial)
         self._unindexed[lease.sweep].append(result)
-        return result
+        return result.reward is not None
 
     async def settle(self, lease: Lease, ending: Ending, error: Outcome | None = None) -> None:
         await self._patiently(self._ledger.settle, lease, ending, error)
