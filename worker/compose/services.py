@@ -87,9 +87,8 @@ class Services:
                 await self._slots[host].refusals()
 
     async def _blueprint(self, name: str) -> Blueprint:
-        job, service = self._job, self._project.services[name]
-        source = service.image or self._environment.image
-        image = await job.yard.images.get(source, job.folder, job.conditions.image_map, job.sweep)
+        service = self._project.services[name]
+        image = await self._job.image(service.image or self._environment.image)
         return Blueprint(image, self._sandboxes.ceilings(service.resources))
 
     async def _add_slot(self, host: str) -> None:

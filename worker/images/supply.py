@@ -27,8 +27,8 @@ from worker.images.once import Once
 from worker.images.stock import Exclusive, Stock
 from worker.sandbox.engine import Engine
 
-BuildNetwork = Callable[[], AbstractAsyncContextManager[str]]
-"""Lends the id of a container whose network a task's build may use."""
+BuildNetwork = Callable[[Sequence[str]], AbstractAsyncContextManager[str]]
+"""Lends the id of a container whose network a task's build may use, given the hosts to open."""
 
 _LOCAL_DEBIAN = "sweepyard-debian:bookworm"
 _BUNDLED_TIMEOUT = 3600
@@ -143,7 +143,8 @@ class Images:
     async def _confined_build(
         self, tag: str, context: Path, text: str, timeout: float, opened: Sequence[str]
     ) -> None:
-        async with self._build_network() if self._build_network else nullcontext() as holder:
+        lent = self._build_network(opened) if self._build_network else nullcontext()
+        async with lent as holder:
             network = f"container:{holder}" if holder else "none"
             await self._build(tag, context, text, timeout, network)
 

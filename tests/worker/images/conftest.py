@@ -25,12 +25,12 @@ def build(bench, tmp_path, forget):
     """Builds a Dockerfile as a task's, with a last line that no other test's image has."""
     built = []
 
-    async def build(dockerfile, files=None, image_map=None, **source):
+    async def build(dockerfile, files=None, image_map=None, opened=(), **source):
         folder = tmp_path / uuid.uuid4().hex
         text = f"{dockerfile}\nLABEL test={folder.name}\n"
         write_files(folder, {"Dockerfile": text} | (files or {}))
         source = ImageSource(context=".", **source)
-        built.append(await bench.yard.images.get(source, folder, image_map or {}, "test"))
+        built.append(await bench.yard.images.get(source, folder, image_map or {}, "test", opened))
         return built[-1]
 
     yield build

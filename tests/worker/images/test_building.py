@@ -7,8 +7,6 @@ import pytest
 
 from orchestrator.spec.outcome import Fault, Outcome
 from tests.waiting import wait_until
-from worker.sandbox.reach import Reach
-from worker.sandbox.surroundings import Surroundings
 
 
 def docker(*args):
@@ -98,11 +96,8 @@ async def test_a_build_cannot_reach_a_private_address(build, server, line):
         await build(f"FROM sweepyard-base\nARG URL=http://{server}:8000/file\n{line}")
 
 
-async def test_add_fetches_a_url_that_the_builds_network_reaches(build, server, monkeypatch):
-    async def nothing_closed(*args, **kwargs):
-        return Reach(closed=())
-
-    monkeypatch.setattr(Surroundings, "reach", nothing_closed)
+async def test_a_build_reaches_a_private_host_that_the_user_allows(build, server):
     checksum = hashlib.sha256(b"hello\n").hexdigest()
     line = f"ADD --checksum=sha256:{checksum} http://{server}:8000/file?x=1 /got/"
-    assert run(await build(f"FROM sweepyard-base\n{line}"), "cat /got/file") == "hello"
+    image = await build(f"FROM sweepyard-base\n{line}", opened=[f"{server}:8000"])
+    assert run(image, "cat /got/file") == "hello"
