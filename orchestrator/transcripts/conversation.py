@@ -198,8 +198,9 @@ def _mark_side_calls(threads: list[Thread]) -> None:
             thread.kind = "side"
 
 
-def _length(thread: Thread) -> tuple[int, int]:
-    return len(thread.exchanges), sum(len(message.text) for message in thread.messages)
+def _length(thread: Thread) -> int:
+    last = thread.exchanges[-1]
+    return sum(len(message.text) for message in (*last.system, *last.history))
 
 
 def _field(body: object, name: str) -> str:

@@ -46,10 +46,11 @@ class Reader:
             parsed += self._parsed[identity][1]
         messages: list[Message] = []
         for role, run in groupby(parsed, attrgetter("role")):
-            messages += [self._one_reply(*run)] if role == "assistant" else run
+            same = list(run)
+            messages += [self._one_reply(same)] if role == "assistant" else same
         return messages
 
-    def _one_reply(self, *run: Message) -> Message:
+    def _one_reply(self, run: list[Message]) -> Message:
         """The Responses API has an item each for a reply's reasoning, text and tool calls."""
         if len(run) == 1:
             return run[0]

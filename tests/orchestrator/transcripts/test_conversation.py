@@ -116,13 +116,9 @@ def test_a_later_round_continues_or_starts_afresh():
 
 
 def test_the_work_of_a_harness_with_no_tools_is_no_side_call():
-    title = chat(
-        1, [says("system", "Title."), says("user", "Go.")], says("assistant", "T"), tools=False
-    )
-    assert shape(threads_of([title, chat(2, START, DONE, tools=False)])) == [
-        ("side", [1]),
-        ("main", [2]),
-    ]
+    title = [says("system", "Title."), says("user", "Go.")]
+    calls = [chat(seq, each, DONE, tools=False) for seq, each in enumerate((title, title, START))]
+    assert shape(threads_of(calls)) == [("side", [0, 1]), ("main", [2])]
 
 
 def test_arguments_that_are_no_object_are_kept_as_text():
