@@ -66,9 +66,8 @@ def main() -> None:
         if options.litellm:
             with litellm(options.litellm, upstream, Path(scratch)) as url:
                 theirs = probe_on_host(url, options.calls)
-    print(
-        "| Median, ms | No proxy | Sweepyard adds | LiteLLM adds | Ratio |\n|---|---|---|---|---|"
-    )
+    print("| Median, ms | No proxy | Sweepyard adds | LiteLLM adds | Ratio |")
+    print("|---|---|---|---|---|")
     for name, floor in bare.items():
         added, peer = ours[name] - floor, theirs.get(name, float("nan")) - floor
         print(f"| {name} | {floor:.2f} | {added:.2f} | {peer:.1f} | {peer / added:.1f} |")

@@ -7,11 +7,11 @@ from typing import Self
 from urllib.parse import quote, unquote
 
 from orchestrator.spec.model import Credentials
+from orchestrator.spec.providers import SECRET_NAME
 
 # Anything shorter is a placeholder such as "EMPTY", and replacing it would mangle ordinary text.
 SHORTEST_SECRET = 8
 
-_SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD)(_BEDROCK)?$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
@@ -36,7 +36,7 @@ class Scrubber:
         """
         variables, providers = credentials.variables, credentials.providers.values()
         keys = {provider.key_env for provider in providers}
-        secrets = [v for name, v in variables.items() if name in keys or _SECRET_NAME.search(name)]
+        secrets = [v for name, v in variables.items() if name in keys or SECRET_NAME.search(name)]
         secrets += (value for value in more if "://" not in value)
         for value in (*variables.values(), *(provider.base_url for provider in providers), *more):
             for password in _URL_PASSWORD.findall(value):

@@ -23,7 +23,10 @@ MAX_LOG_BYTES = 512 * 2**20
 MAX_LIST_ITEMS = 25_000_000
 
 _REMEMBERED_PIECES = 50_000
+# No conversation is longer, and cutting up a flood would hold up the worker's other trials.
+_LONGEST_CUT_LIST = 10_000
 _LARGEST_WINDOW_LOG = 26
+_OWN_FIELDS = {"api", "model", "usage", "started_at"}
 
 
 class CallLogWriter:
@@ -43,7 +46,7 @@ class CallLogWriter:
         return self.size > MAX_LOG_BYTES or self._list_items > MAX_LIST_ITEMS
 
     def write(self, *calls: Call) -> None:
-        lines = self._scrub(b"".join(map(self._line, calls)))
+        lines = b"".join(map(self._line, calls))
         with self._path.open("ab") as file:
             file.write(zstandard.compress(lines, level=1))
         self.size += len(lines)
@@ -68,18 +71,30 @@ class CallLogWriter:
         line = call.model_dump(mode="json", exclude={"request", "response"}, exclude_defaults=True)
         line["response"] = call.response
         if isinstance(call.request, dict):
-            lists = (value for value in call.request.values() if isinstance(value, list))
-            self._list_items += sum(map(len, lists))
             new = line["pieces"] = []
-            line["layout"] = {
-                key: _runs(self._number(item, new) for item in value)
-                if isinstance(value, list)
-                else self._number(value, new)
-                for key, value in call.request.items()
-            }
+            line["layout"] = {key: self._place(value, new) for key, value in call.request.items()}
         else:
             line["request"] = call.request
-        return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+        text = orjson.dumps(line)
+        if self._scrub(text) != text:
+            # String by string: a secret such as 12345678 may also match the JSON around them.
+            line = orjson.loads(text)
+            line |= {key: self._scrubbed(line[key]) for key in line.keys() - _OWN_FIELDS}
+            text = orjson.dumps(line)
+        return text + b"\n"
+
+    def _scrubbed(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._scrubbed(key): self._scrubbed(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._scrubbed(item) for item in value]
+        return self._scrub(value.encode()).decode() if isinstance(value, str) else value
+
+    def _place(self, value: Any, new: list[orjson.Fragment]) -> int | list[list[int]]:
+        if not isinstance(value, list) or len(value) > _LONGEST_CUT_LIST:
+            return self._number(value, new)
+        self._list_items += len(value)
+        return _runs(self._number(item, new) for item in value)
 
     def _number(self, piece: Any, new: list[orjson.Fragment]) -> int:
         text = orjson.dumps(piece)

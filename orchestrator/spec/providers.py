@@ -1,5 +1,6 @@
 """The providers that need no configuring, and what it takes to call each one."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -8,6 +9,8 @@ from orchestrator.errors import BadInput, did_you_mean
 from orchestrator.spec.model import Api, Credentials, Model, Provider
 
 MOCK_MODELS = ("solver", "idle", "judge")
+SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD)(_BEDROCK)?$", re.IGNORECASE)
+"""Finds the variables that are named like secrets."""
 
 
 class _Builtin(NamedTuple):

@@ -15,12 +15,14 @@ from orchestrator.spec.model import Model
 from orchestrator.spec.prices import Tokens
 from orchestrator.spec.task import NetworkMode
 from worker.proxy import failures
+from worker.proxy.blame import blame
 from worker.proxy.delivery import EVENT_STREAM, Caller, Delivery
 from worker.proxy.dialects.dialect import Endpoint, Notes
 from worker.proxy.failures import Cause, Failure
 from worker.proxy.outgoing import prepare
 from worker.proxy.patience import Patience, StallClock
 from worker.proxy.payload import JSON_TYPE, estimated_tokens, parse
+from worker.proxy.refused_settings import learn_refused_settings
 from worker.proxy.translation import MALFORMED
 from worker.proxy.upstream import Outgoing, Request, Route
 
@@ -78,8 +80,9 @@ class Exchange:
                 try:
                     return await self._try()
                 except Failure as failure:
-                    self.failure = self._attributed(failure)
-                if not self._in_wrong_dialect() and not await self._wait(self.failure, tried_at):
+                    failure.cause = blame(failure, self.request, self.route, self._outgoing)
+                    self.failure = failure
+                if not (self._can_mend(self.failure) or await self._wait(self.failure, tried_at)):
                     return await self._report(self.failure)
 
     def reply(self) -> Any:
@@ -140,8 +143,7 @@ class Exchange:
         return _UNKNOWN, self._priced(Tokens(estimated_tokens(sent), estimated_tokens(received)))
 
     async def _try(self) -> None:
-        if self._outgoing is None or self._in_wrong_dialect():
-            self._outgoing = None
+        if self._outgoing is None:
             self._notes.dropped.clear()
             self._outgoing = prepare(self.request, self.route, self._terms.network, self._notes)
         self._delivery, self._billed = None, True
@@ -162,28 +164,16 @@ class Exchange:
                 if self.request.endpoint.billed:
                     self.route.answered.add(self.request.kind)
 
-    def _in_wrong_dialect(self) -> bool:
-        """Whether the upstream has just learnt that it lacks the one that was tried."""
-        tried = self._outgoing and self._outgoing.dialect
-        return tried is not None and tried is not self.route.upstream.dialect(self.request)
-
-    def _attributed(self, failure: Failure) -> Failure:
-        """Corrects the cause by what only the proxy knows."""
-        model, outgoing = self.route.model, self._outgoing
-        is_turn = self.request.endpoint is Endpoint.TURN
-        if failure.status in (404, 405) and (self.route.answered or not is_turn):
-            failure.cause = Cause.AGENT  # The model is there, so what is missing was asked for.
-        if failure.cause is Cause.AGENT and outgoing and not failure.about_content:
-            fixed = [*model.params, *(("effort", "thinking") if model.effort else ())]
-            translated = outgoing.dialect is not self.request.dialect
-            if translated or any(name in str(failure) for name in fixed):
-                failure.cause = Cause.MISMATCH
-        # Or an agent could escape its score by sending nonsense from its shell.
-        in_character = not self.route.answered or self.request.kind in self.route.answered
-        plausible = self.request.has_conversation and (in_character or self.request.offers_tools)
-        if failure.cause is Cause.MISMATCH and failure.status < 500 and not plausible:
-            failure.cause = Cause.AGENT
-        return failure
+    def _can_mend(self, failure: Failure) -> bool:
+        """Whether the failure has shown a better way to put the request."""
+        tried = self._outgoing
+        if tried is None or self.caller.streaming:
+            return False
+        in_wrong_dialect = tried.dialect is not self.route.upstream.dialect(self.request)
+        if not (in_wrong_dialect or learn_refused_settings(failure, tried, self.route)):
+            return False
+        self._outgoing = None
+        return True
 
     async def _wait(self, failure: Failure, tried_at: float) -> bool:
         """Says whether to try again."""
@@ -210,7 +200,7 @@ class Exchange:
     async def _report(self, failure: Failure) -> None:
         dialect, scrub = self.request.dialect, self.route.keys.scrub
         self._status = failure.status
-        as_is = self._outgoing is not None and self._outgoing.dialect is dialect
+        as_is = self._outgoing is not None and not self._outgoing.translated
         original = failure.original if as_is else None
         if self.caller.streaming:
             if original and original[1] == EVENT_STREAM:

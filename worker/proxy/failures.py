@@ -97,7 +97,7 @@ def from_error(error: Json, status: int | None = None) -> Failure:
     message = str(error.get("message") or error)[:_LONGEST_MESSAGE]
     status = status or _implied_status(names)
     failure = Failure(_cause(status, names, message), status, message)
-    failure.about_content = _about_content(*names, message)
+    failure.about_content = status == 413 or _about_content(*names, message)
     for detail in details:
         failure.retry_after = _seconds(detail.get("retryDelay")) or failure.retry_after
     return failure

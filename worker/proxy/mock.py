@@ -98,7 +98,9 @@ def _run(shell: Json, command: str) -> Json:
     if as_object(_properties(shell)[key]).get("type") == "array":
         arguments[key] = [command] if key == "commands" else ["sh", "-c", command]
     # Or the harness would hand the model a running command, and the mock would end the turn.
-    arguments |= dict.fromkeys(_properties(shell).keys() & _YIELD_KEYS, _LONG_WAIT_MS)
+    for name in _properties(shell).keys() & _YIELD_KEYS:
+        most = as_object(_properties(shell)[name]).get("maximum")
+        arguments[name] = most if isinstance(most, int) else _LONG_WAIT_MS
     return _call(shell, arguments)
 
 

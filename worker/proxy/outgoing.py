@@ -8,6 +8,7 @@ from orchestrator.spec.task import NetworkMode
 from worker.proxy.dialects.dialect import Endpoint, Notes
 from worker.proxy.failures import Cause, Failure
 from worker.proxy.payload import Json, as_object
+from worker.proxy.refused_settings import without_refused_settings
 from worker.proxy.translation import MALFORMED, translate_request
 from worker.proxy.upstream import Outgoing, Request, Route
 
@@ -32,6 +33,7 @@ def prepare(request: Request, route: Route, network: NetworkMode, notes: Notes) 
                 f"This {harness.api} request cannot be translated to {provider.api}: {error!r}"
             )
             raise Failure(Cause.MISMATCH, 400, message) from error
+        body = without_refused_settings(body, route, notes)
     body = provider.pinned(body, route.model.name, request.stream)
     if request.endpoint is Endpoint.TURN:
         body = provider.tuned(body, route.model)

@@ -58,10 +58,17 @@ def merged(base: Json, changes: Json) -> Json:
         if value is None:
             result.pop(key, None)
         elif isinstance(value, dict):
-            result[key] = merged(as_object(base.get(key)), value)
+            inner = merged(as_object(base.get(key)), value)
+            if inner or not value or key in base:  # A removal alone makes no empty holder.
+                result[key] = inner
         else:
             result[key] = value
     return result
+
+
+def nested(place: tuple[str, ...], value: Any) -> Json:
+    key, *deeper = place
+    return {key: nested(tuple(deeper), value) if deeper else value}
 
 
 def estimated_tokens(size: int) -> int:

@@ -63,7 +63,7 @@ class ProviderUpstream:
         headers |= dialect.headers("" if self._key_header else self._key)
         if self._key_header:
             headers[self._key_header] = self._key
-        if dialect is request.dialect:
+        if not outgoing.translated:
             headers |= _picked(request.headers, _PASSED_HEADERS)
             url = url.extend_query(_picked(request.query, _PASSED_QUERY))
         if self._signer:

@@ -24,6 +24,7 @@ MAX_CONNECTIONS = 64
 MAX_VALUES = 500_000
 
 _MAX_HELD_BYTES = 64 * 2**20
+_CONTAINER_BYTES = 64  # What a list or an object takes, once parsed.
 _MAX_PIPELINED_BYTES = 2**16
 _STRING_OR_MARK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
@@ -47,7 +48,7 @@ class Server:
     ) -> None:
         self._token, self._serve, self._broke = token, serve, broke
         self._http = web.Server(self._handle, handler_cancellation=True)
-        self._held_bytes = 0
+        self._held: dict[Caller, int] = {}
 
     def protocol(self) -> asyncio.Protocol:
         return _Connection(self._http)
@@ -59,15 +60,13 @@ class Server:
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
         caller = _HttpCaller(http)
         dialect, endpoint = _recognised(http)
-        chunks: list[bytes] = []
         try:
             if "upgrade" in http.headers and http.method == "GET":
                 raise Refused(426, "Use HTTP.")  # Codex falls back at once on this status alone.
             if endpoint is None:
                 raise Refused(404, "Sweepyard's proxy has no such endpoint.")
             self._authorise(http)
-            await self._read(http, chunks)
-            chunks[:] = [raw := b"".join(chunks)]
+            raw = await self._read(http, caller)
             body = {} if endpoint is Endpoint.MODELS else _parsed(raw)
             stream = endpoint is Endpoint.TURN and dialect.streams(http.path, http.query, body)
             request = Request(
@@ -84,7 +83,7 @@ class Server:
         except Exception as error:  # noqa: BLE001
             self._broke(error, caller)
         finally:
-            self._held_bytes -= sum(map(len, chunks))
+            self._held.pop(caller, None)
         return caller.response or web.Response(status=503)
 
     def _authorise(self, http: web.BaseRequest) -> None:
@@ -95,21 +94,26 @@ class Server:
                 return
         raise Refused(401, "This key is not, or is no longer, this attempt's token.")
 
-    async def _read(self, http: web.BaseRequest, chunks: list[bytes]) -> None:
+    async def _read(self, http: web.BaseRequest, caller: Caller) -> bytes:
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
             http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        size = 0
+        raw = bytearray()
         try:
             while chunk := await http.content.readany():
-                chunks.append(chunk)
-                size += len(chunk)
-                self._held_bytes += len(chunk)
-                if size > MAX_REQUEST_BYTES:
+                raw += chunk
+                if len(raw) > MAX_REQUEST_BYTES:
                     raise Refused(413, f"A request may have {MAX_REQUEST_BYTES >> 20} MB at most.")
-                if self._held_bytes > _MAX_HELD_BYTES:
-                    raise Refused(429, "Too many large requests at once.")
+                self._hold(caller, len(chunk))
         except (web.RequestPayloadError, HttpProcessingError, ConnectionError) as error:
             raise Refused(400, f"The body cannot be read: {error}") from error
+        if len(self._held) > 1:
+            self._hold(caller, _CONTAINER_BYTES * (raw.count(b"{") + raw.count(b"[")))
+        return bytes(raw)
+
+    def _hold(self, caller: Caller, size: int) -> None:
+        self._held[caller] = self._held.get(caller, 0) + size
+        if sum(self._held.values()) > _MAX_HELD_BYTES:
+            raise Refused(429, "Too many large requests at once.")
 
 
 class _Connection(web.RequestHandler):

@@ -50,6 +50,10 @@ class Outgoing(NamedTuple):
     body: Json
     raw: bytes
 
+    @property
+    def translated(self) -> bool:
+        return self.dialect is not self.request.dialect
+
 
 class Answer(NamedTuple):
     status: int
@@ -88,4 +92,5 @@ class Route:
     """Keeps a provider that quotes its key from handing it to the sandbox."""
     answered: set[tuple[str, bool]] = field(default_factory=set)
     """The kinds of request that have had a reply."""
+    refused_settings: set[tuple[str, ...]] = field(default_factory=set)
     signatures: dict[str, str] = field(default_factory=dict)

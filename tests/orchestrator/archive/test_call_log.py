@@ -80,6 +80,16 @@ def test_pieces_that_were_forgotten_are_written_again(tmp_path, monkeypatch):
     assert read(written(tmp_path, calls)) == calls
 
 
+@pytest.mark.parametrize("secret", ["12345678", "response", "openai-chat"])
+def test_scrubbing_leaves_the_log_readable(tmp_path, secret):
+    log = CallLogWriter(tmp_path / "calls.zst", lambda data: data.replace(secret.encode(), b"*"))
+
+    log.write(call(1, {"seed": 12345678, "messages": [f"Use {secret}."]}, {secret: secret}))
+
+    (back,) = read((tmp_path / "calls.zst").read_bytes())
+    assert (back.request, back.response) == ({"seed": 12345678, "messages": ["Use *."]}, {"*": "*"})
+
+
 def test_log_cut_anywhere_gives_its_whole_calls(tmp_path):
     calls = [call(seq, {"messages": ["a"] * seq}) for seq in range(3)]
     data = written(tmp_path, calls, close=False)

@@ -52,6 +52,14 @@ async def test_solver_sends_the_solution_in_the_harnesss_own_shell_tool(start, s
     assert reply == (shell["function"]["name"], arguments)
 
 
+async def test_solver_waits_for_its_command_as_long_as_the_tool_allows(start):
+    shell = tool("exec", command="string")
+    shell["function"]["parameters"]["properties"]["yield_time_ms"] = {"maximum": 30_000}
+    attempt = await start(use="mock/solver", solution=solution)
+
+    assert await ask(attempt, shell) == ("exec", {"command": SOLUTION, "yield_time_ms": 30_000})
+
+
 async def test_solver_solves_once_a_round_and_never_in_a_side_call(start):
     attempt = await start(use="mock/solver", solution=solution)
     solved = ("bash", {"command": SOLUTION})

@@ -81,6 +81,25 @@ async def test_sweeps_settings_replace_the_harnesss(start, provider, api, expect
     assert b"999" not in received.raw
 
 
+@pytest.mark.parametrize(
+    ("api", "name", "setting"),
+    [
+        ("anthropic", "claude-sonnet-4-5", b'"budget_tokens":16384'),
+        ("anthropic", "claude-sonnet-4-6", b'"effort":"high"'),
+        ("bedrock", "us.anthropic.claude-opus-4-1-v1:0", b'{"thinking":{"type":"enabled"'),
+        ("gemini", "gemini-2.5-pro", b'"thinkingConfig":{"thinkingBudget":16384}'),
+    ],
+)
+async def test_effort_is_a_budget_for_models_that_take_no_level(
+    start, provider, api, name, setting
+):
+    attempt = await start(api, model=Model(use=f"fake/{name}", label="x", effort="high"))
+
+    await attempt.post()
+
+    assert setting in provider.received[0].raw
+
+
 async def test_usage_is_asked_for_and_kept_from_a_harness_that_did_not_ask(start, provider):
     attempt = await start()
 

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from tests.worker.proxy import wire
-from tests.worker.proxy.rig import KEY, fails, streams
+from tests.worker.proxy.rig import HELLO, KEY, fails, streams
 
 FIX = "sed -i s/recieve/receive/ /workspace/notice.txt"
 SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
@@ -108,3 +108,28 @@ async def test_no_trial_gets_an_unearned_zero_when_three_calls_in_ten_fail(sweep
     assert all(model.served[fault] for fault in (429, 503, "cut"))
     assert {each["outcome"] for each in results if each["reward"] != 1} <= {"provider_error"}
     assert sum(each["reward"] == 1 for each in results) >= 0.9 * len(results)
+
+
+@pytest.fixture
+def careless(tmp_path):
+    """A harness that asks once, fixes the typo only if the reply is whole, and always exits 0."""
+    ask = 'curl -sN $OPENAI_BASE_URL/chat/completions -H "Authorization: Bearer $OPENAI_API_KEY"'
+    run = f"{ask} -d '{json.dumps({**HELLO, 'stream': True})}' | grep -q DONE && {FIX}; exit 0"
+    recipe = f'name = "careless"\nruntime = "shell"\napi = "openai-chat"\nrun = {json.dumps(run)}'
+    (tmp_path / "harness.toml").write_text(recipe)
+    return tmp_path
+
+
+async def test_cut_stream_is_tried_again_and_the_sweep_replays_with_no_key(
+    sweep, sweepyard, provider, careless, monkeypatch
+):
+    provider.script.append(streams(wire.Chat().stream()[0]))
+
+    (result,) = await sweep(ChatOnlyModel(), [careless])
+    monkeypatch.delenv("OPENAI_API_KEY")
+    await asyncio.to_thread(sweepyard, "replay", "chat", "--name", "again")
+
+    assert (result["outcome"], result["reward"], result["attempts"]) == ("completed", 1, 2)
+    (replayed,) = sweepyard.json("results", "again")
+    assert (replayed["reward"], replayed["flags"], replayed["spent_usd"]) == (1, [], 0)
+    assert len(provider.received) == 2

@@ -2,8 +2,9 @@
 
 import json
 
+from orchestrator.spec.model import Model
 from tests.worker.proxy import sdks, wire
-from tests.worker.proxy.rig import HELLO, answers, streams
+from tests.worker.proxy.rig import HELLO, answers, fails, streams
 
 AS_ANTHROPIC = ({**HELLO, "max_tokens": 9}, "/v1/messages")
 
@@ -97,6 +98,25 @@ async def test_what_is_newer_than_the_translator_is_dropped_and_recorded(start, 
     (call,) = await attempt.calls()
     assert call.dropped == ("content: a hologram part", "updates: the translator does not know it")
     assert call.request == request
+
+
+async def test_setting_that_the_model_refuses_is_dropped_unless_the_sweep_fixed_it(start, provider):
+    request = {**AS_ANTHROPIC[0], "temperature": 0, "top_p": 0.5}
+    refusal = fails(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+    provider.script.append(refusal)
+    attempt = await start()
+
+    assert [(await attempt.post(request, "/v1/messages"))[0] for _ in range(2)] == [200, 200]
+
+    sent = [("temperature" in each.body, "top_p" in each.body) for each in provider.received]
+    assert sent == [(True, True), (False, True), (False, True)]
+    assert {call.dropped for call in await attempt.calls()} == {
+        ("temperature: the provider refuses it",)
+    }
+
+    provider.script += [refusal] * 2
+    fixed = await start(model=Model(use="fake/served", label="x", params={"temperature": 0}))
+    assert (await fixed.post(request, "/v1/messages"))[0] == 400
 
 
 async def test_free_text_tool_is_offered_as_a_function_and_called_as_itself(start, provider):

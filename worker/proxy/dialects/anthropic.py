@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from orchestrator.spec.prices import Tokens
 from worker.proxy.dialects.dialect import (
+    THINKING_BUDGETS,
     Assembly,
     Endpoint,
     Events,
@@ -32,6 +33,7 @@ _STOP_REASONS = {
     **{same: same for same in ("tool_use", "max_tokens", "stop_sequence", "refusal")},
     "model_context_window_exceeded": "max_tokens",
 }
+_TAKES_A_BUDGET = re.compile(r"claude-(3-7|(sonnet|haiku)-4-5|(sonnet|opus)-4-([01]\b|20))")
 _NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -91,6 +93,13 @@ class Anthropic(HarnessDialect):
         # An advisor tool and a fallback each name another model.
         pinned = merged(request, {"model": model, "fallbacks": None})
         return without_tools(pinned, ("advisor",), [])
+
+    def effort_settings(self, effort: str, model: str) -> Json:
+        if not (_TAKES_A_BUDGET.search(model) and effort in THINKING_BUDGETS):
+            return {"effort": effort}
+        thinking = {"type": "enabled", "budget_tokens": THINKING_BUDGETS[effort]}
+        # Such thinking must fit below the cap, and rules out other sampling.
+        return {"thinking": thinking, "max_tokens": 32_000, "temperature": None, "top_k": None}
 
     def tokens(self, reply: Json) -> Tokens | None:
         usage = as_object(reply.get("usage"))

@@ -61,6 +61,7 @@ class Bedrock(Dialect):
     decoder = _Decoder
     param_places: ClassVar = {
         "effort": ("additionalModelRequestFields", "output_config", "effort"),
+        **{name: ("additionalModelRequestFields", name) for name in _CLAUDE_FIELDS},
         "stop": ("inferenceConfig", "stopSequences"),
         **{name: ("inferenceConfig", own) for name, own in _SETTINGS.items()},
     }
@@ -70,6 +71,9 @@ class Bedrock(Dialect):
 
     def pinned(self, request: Json, model: str, stream: bool) -> Json:
         return request
+
+    def effort_settings(self, effort: str, model: str) -> Json:
+        return Anthropic().effort_settings(effort, model)
 
     def tokens(self, reply: Json) -> Tokens | None:
         usage = as_object(reply.get("usage"))

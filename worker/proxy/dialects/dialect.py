@@ -5,16 +5,19 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from io import StringIO
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import orjson
 
 from orchestrator.spec.model import Api, HarnessApi, Model
 from orchestrator.spec.prices import Tokens
 from worker.proxy import sse
-from worker.proxy.payload import Json, as_object, merged
+from worker.proxy.payload import Json, as_object, merged, nested
 
 Events = AsyncIterator[Json]
+
+# What an effort stands for, with older models that take only a number of thinking tokens.
+THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "max": 24576}
 
 
 class Endpoint(Enum):
@@ -91,13 +94,13 @@ class Dialect(ABC):
 
     def tuned(self, request: Json, model: Model) -> Json:
         """A copy with the settings that the sweep fixes."""
-        settings = {"effort": model.effort, **model.params} if model.effort else model.params
-        for name, value in settings.items():
-            change: Any = value
-            for key in reversed(self.param_places.get(name, (name,))):
-                change = {key: change}
-            request = merged(request, change)
+        effort = self.effort_settings(model.effort, model.name) if model.effort else {}
+        for name, value in (effort | model.params).items():
+            request = merged(request, nested(self.param_places.get(name, (name,)), value))
         return request
+
+    def effort_settings(self, effort: str, model: str) -> Json:
+        return {"effort": effort}
 
     @abstractmethod
     def tokens(self, reply: Json) -> Tokens | None: ...

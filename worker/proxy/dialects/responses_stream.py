@@ -20,7 +20,7 @@ _OPENINGS = {
 
 
 def events(reply: Json) -> Iterator[Json]:
-    begun = {**reply, "status": "in_progress", "output": [], "usage": None}
+    begun: Json = {**reply, "status": "in_progress", "output": [], "usage": None}
     end = "incomplete" if reply.get("status") == "incomplete" else "completed"
     stream = [{"type": "response.created", "response": begun}]
     for index, item in enumerate(reply["output"]):

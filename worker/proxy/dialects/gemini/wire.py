@@ -5,11 +5,17 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar
 from urllib.parse import quote
 
-from orchestrator.spec.model import Model
 from orchestrator.spec.prices import Tokens
 from worker.proxy import sse
 from worker.proxy.dialects.chat import Chat
-from worker.proxy.dialects.dialect import Assembly, Endpoint, Events, HarnessDialect, Notes
+from worker.proxy.dialects.dialect import (
+    THINKING_BUDGETS,
+    Assembly,
+    Endpoint,
+    Events,
+    HarnessDialect,
+    Notes,
+)
 from worker.proxy.dialects.gemini import harness_side, provider_side
 from worker.proxy.payload import Json, as_object, as_objects, merged
 
@@ -61,6 +67,7 @@ class Gemini(HarnessDialect):
     conversation_key = "contents"
     param_places: ClassVar = {
         "effort": ("generationConfig", "thinkingConfig", "thinkingLevel"),
+        "thinking_budget": ("generationConfig", "thinkingConfig", "thinkingBudget"),
         **{name: ("generationConfig", own) for name, own in harness_side.SETTINGS.items()},
     }
 
@@ -86,11 +93,10 @@ class Gemini(HarnessDialect):
     def pinned(self, request: Json, model: str, stream: bool) -> Json:
         return merged(request, {"model": None})
 
-    def tuned(self, request: Json, model: Model) -> Json:
-        if model.effort:  # Gemini refuses a level beside a budget.
-            no_budget = {"generationConfig": {"thinkingConfig": {"thinkingBudget": None}}}
-            request = merged(request, no_budget)
-        return super().tuned(request, model)
+    def effort_settings(self, effort: str, model: str) -> Json:
+        # Gemini refuses a level beside a budget, and its 2.5 models take only the budget.
+        budget = THINKING_BUDGETS.get(effort) if "gemini-2" in model else None
+        return {"effort": None if budget else effort, "thinking_budget": budget}
 
     def encode(self, event: Json) -> bytes:
         return sse.encode(event)
