@@ -11,7 +11,8 @@ from tests.worker.trials import script
 NO_GLIBC = """\
 FROM sweepyard-base AS debian
 RUN apt-get update && apt-get install --yes busybox-static \\
- && mkdir -p /bare/bin /bare/tmp && cp /bin/busybox /bare/bin && chroot /bare busybox --install /bin
+ && mkdir -p /bare/bin /bare/tmp && cp /bin/busybox /bare/bin \\
+ && /bare/bin/busybox --install /bare/bin
 FROM scratch
 COPY --from=debian /bare /
 WORKDIR /workspace
