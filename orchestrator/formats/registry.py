@@ -38,7 +38,8 @@ def find_set(use: str, registry: str, *, base: Path, cache: Path) -> tuple[str, 
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise BadInput(f"{shown} is not a registry of task sets: {place} {first['msg']}.") from None
+        problem = f"{place} {first['msg']}".strip()
+        raise BadInput(f"{shown} is not a registry of task sets: {problem}.") from None
     dataset = _choose(use, datasets, shown)
 
     folders: list[Path] = []

@@ -122,13 +122,15 @@ class _StepReader:
                 f"{path / at / 'trajectory.json'}: Sweepyard cannot preload a conversation "
                 "into a harness. Leave this task out."
             )
-        if f"{at}instruction.md" not in self._files:
-            raise BadInput(f"{path / at / 'instruction.md'} is missing. Write the task there.")
+        instruction = f"{at}instruction.md"
+        prompt = without_canary(read_text(path / instruction)) if instruction in self._files else ""
+        if not prompt:
+            raise BadInput(f"{path / instruction} is missing or empty. Write the task there.")
         has_workdir = at and f"{at}workdir" in self._folder.folders
         minimum = {} if step.min_reward is None else step.min_reward
         return Step(
             name=step.name if at else "",
-            prompts=(without_canary(read_text(path / f"{at}instruction.md")),),
+            prompts=(prompt,),
             uploads=(Upload(source=f"{at}workdir"),) if has_workdir else (),
             setup="bash setup.sh" if at and f"{at}workdir/setup.sh" in self._files else None,
             healthcheck=read_healthcheck(step.healthcheck),

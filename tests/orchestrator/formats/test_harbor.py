@@ -164,6 +164,7 @@ def test_a_bad_key_is_refused_by_file_and_name(task, toml, said):
     ("files", "said"),
     [
         ({"instruction.md": None}, "instruction.md is missing"),
+        ({"instruction.md": "# canary\n \n"}, "instruction.md is missing or empty"),
         ({"tests/test.sh": None}, "test.sh is missing"),
         ({"tests/.harborignore": "*.sh"}, "test.sh is missing or ignored"),
         ({"tests/test.sh": "#!/bin/bash\r\n"}, "test.sh has Windows line ends"),

@@ -1,0 +1,51 @@
+from types import SimpleNamespace
+
+import pytest
+
+from orchestrator.cli.task_check import finding
+from tests.task_files import only_task, write_task
+
+
+def test_list_shows_the_sound_tasks_and_then_every_malformed_one(sweepyard, tmp_path):
+    write_task(tmp_path / "good", 'metadata.category = "\\u001b[2Jtext"')
+    write_task(tmp_path / "typo", "[agnet]")
+    write_task(tmp_path / "windows", "environment.os = 'windows'")
+    listed = sweepyard("tasks", "list", tmp_path, exits=2)
+    assert listed.stdout.splitlines()[1].split()[:3] == ["good", "harbor", r"\x1b[2Jtext"]
+    assert "Did you mean 'agent'" in listed.stderr
+    assert "windows/task.toml: environment.os" in listed.stderr
+
+
+def test_new_never_writes_over_anything(sweepyard, tmp_path):
+    write_task(tmp_path)
+    assert "not empty" in sweepyard("tasks", "new", tmp_path, exits=2).stderr
+
+
+def test_check_passes_a_new_task_and_reports_one_that_needs_no_work(sweepyard, tmp_path):
+    sweepyard("tasks", "new", tmp_path / "new")
+    write_task(tmp_path / "trivial")
+    new, trivial = sweepyard.json("tasks", "check", tmp_path, "-k", 1, exits=1)
+    assert (new["problems"], new["oracle"], new["nop"]) == ([], [1], [0])
+    assert (trivial["problems"], trivial["oracle"]) == (["passed by doing nothing"], [])
+    assert trivial["note"] == "no reference solution"
+
+
+@pytest.mark.parametrize(
+    ("oracle", "nop", "problems"),
+    [
+        ([1, 1], [0.2, 0.2], ()),
+        ([5, 5], [2, 2], ()),
+        ([1, None], [0, 0], ("broken",)),
+        ([1, 0], [0, 0], ("flaky",)),
+        ([0.5, 0.5], [0, 0], ("unsolvable",)),
+        ([0, 0], [0, 1], ("flaky", "unsolvable", "passed by doing nothing")),
+    ],
+)
+def test_verdicts_follow_from_the_rewards(tmp_path, oracle, nop, problems):
+    rest = {"sweep": "s", "trial": "t", "outcome": "completed", "error": None}
+    results = [
+        SimpleNamespace(harness=harness, reward=reward, **rest)
+        for harness, rewards in (("oracle", oracle), ("nop", nop))
+        for reward in rewards
+    ]
+    assert finding(only_task(write_task(tmp_path)), results, judged=False).problems == problems
