@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from orchestrator.formats.interpolation import interpolate
 
+_MAX_STAGES = 100
 _KNOWN = re.compile(
     "ADD|ARG|CMD|COPY|ENTRYPOINT|ENV|EXPOSE|FROM|HEALTHCHECK|LABEL|MAINTAINER|ONBUILD|RUN|SHELL"
     "|STOPSIGNAL|USER|VOLUME|WORKDIR"
@@ -43,7 +44,7 @@ class Instruction(NamedTuple):
 
     @property
     def exec_form(self) -> list[str] | None:
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             if isinstance(words := json.loads(self.text), list):
                 return [str(word) for word in words]
         return None
@@ -92,6 +93,8 @@ def parse(text: str, given: Mapping[str, str], automatic: Mapping[str, str]) -> 
             raise ValueError(f"{instruction.name} stands before the first FROM.")
     if not stages:
         raise ValueError("It has no FROM line.")
+    if len(stages) > _MAX_STAGES:
+        raise ValueError(f"It has more than {_MAX_STAGES} stages, the limit.")
     return Dockerfile(arguments, stages)
 
 

@@ -73,6 +73,7 @@ def test_the_engine_is_never_asked_to_fetch_a_url(lines):
         ("FROM a\nADD git@host:a.git /a", "RUN git clone"),
         ("FROM a\nONBUILD ADD http://x/y /", "ONBUILD"),
         ("FROM trap", "ONBUILD"),
+        ("FROM a\n" * 101, "100 stages"),
         ("FROM a\nARG A=xx\n" + "ARG A=$A$A\n" * 40, "the limit"),
     ],
 )
