@@ -45,6 +45,9 @@ def harbors(folder: Path, image_map: Mapping[str, str], scratch: Path) -> Reward
             dockerfile.read_text(),
         )
         dockerfile.write_text(text)
+    # Harbor pulls images to cut a network off, which a host with no registry cannot do.
+    for config in copy.glob("*/task.toml"):
+        config.write_text(config.read_text().replace('"no-network"', '"public"'))
     rewards = {}
     for agent in AGENTS:
         command = [harbor_bin() / "harbor", "run", "-p", copy, "-a", agent, "-n2", "-o", scratch]

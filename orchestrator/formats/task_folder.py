@@ -27,6 +27,15 @@ def inside(root: Path, path: str | Path, key: str = "") -> Path:
     return root / os.path.relpath(real, real_root)
 
 
+def write_task_files(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8", newline="\n")
+        if path.suffix == ".sh":
+            path.chmod(0o755)
+
+
 def list_folder(root: Path, opaque: tuple[str, ...] = ()) -> TaskFolder:
     """Refuses a link that leads out, unless its path starts with one of `opaque`.
 

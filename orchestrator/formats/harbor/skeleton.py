@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from orchestrator.errors import BadInput
+from orchestrator.formats.task_folder import write_task_files
 
 _FILES = {
     "task.toml": """\
@@ -49,11 +50,6 @@ def write_skeleton(folder: Path) -> None:
     try:
         if folder.exists() and any(folder.iterdir()):
             raise BadInput(f"{folder} is not empty. Name a new folder for the task.")
-        for name, text in _FILES.items():
-            path = folder / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, "utf-8", newline="\n")
-            if path.suffix == ".sh":
-                path.chmod(0o755)
+        write_task_files(folder, _FILES)
     except OSError as error:
         raise BadInput(f"Cannot write a task in {folder}: {error.strerror}.") from error
