@@ -1,23 +1,25 @@
 """How long `report` and each kind of page take on a large archive.
 
-python -m benchmarks.dashboard [--trials N]
-
-Writes made-up sweeps to SWEEPYARD_ARCHIVE, so point that at an empty folder or S3 prefix.
+python -m benchmarks.dashboard [--trials N] [--round-trip SECONDS]
 """
 
 import argparse
 import statistics
 import subprocess
-import sys
+import tempfile
 import time
-import urllib.request
+from functools import partial
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+
+from benchmarks.slow_s3 import slow_s3
 from benchmarks.synthetic_archive import synthetic_sweep
 from orchestrator.archive.sweeps import Archive
-from orchestrator.settings import load_settings
+from tests.conftest import Command
+from tests.orchestrator.web.serving import chromium, environment, serving
 
-COMMAND = Path(sys.executable).with_name("sweepyard")
+LONG = "a trial of 500 calls"
 HARNESSES, MODELS, REPEATS = 5, 4, 5
 
 
@@ -47,7 +49,7 @@ def pages(large, long):
     return {f"/{path}": path for path in paths} | {
         "a trial": trial,
         "two trials side by side": f"side-by-side?a={one}&b={other}",
-        "a trial of 500 calls": long_trial,
+        LONG: long_trial,
         "its last call": f"{long_trial}/calls/500",
     }
 
@@ -55,27 +57,29 @@ def pages(large, long):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=100_000)
-    tasks = parser.parse_args().trials // (HARNESSES * MODELS * REPEATS)
-    archive = Archive.at(load_settings().archive)
-    if set(archive.sweeps()) - {"large", "long"}:
-        sys.exit("Set SWEEPYARD_ARCHIVE to an empty folder or S3 prefix.")
-    large = archive.find_plan("large") or synthetic_sweep(
-        archive, "large", harnesses=HARNESSES, models=MODELS, tasks=tasks, repeats=REPEATS
-    )
-    long = archive.find_plan("long") or synthetic_sweep(archive, "long", detailed=1, calls=500)
+    parser.add_argument("--round-trip", type=float, default=0, help="seconds added by S3")
+    options = parser.parse_args()
+    tasks = options.trials // (HARNESSES * MODELS * REPEATS)
+    with slow_s3(options.round_trip) as address, tempfile.TemporaryDirectory() as scratch:
+        archive, home = Archive.at(address), Path(scratch)
+        large = synthetic_sweep(
+            archive, "large", harnesses=HARNESSES, models=MODELS, tasks=tasks, repeats=REPEATS
+        )
+        long = synthetic_sweep(archive, "long", detailed=1, calls=500)
+        print(f"{f'{large.size:,} trials in S3, in milliseconds':60}     first    median")
 
-    print(f"{f'{large.size:,} trials, in milliseconds':60}     first    median")
-    for words in (["report", "large"], ["compare", "large:harness-0", "large:harness-4"]):
-        command = [COMMAND, *words]
-        measure(" ".join(words), lambda c=command: subprocess.check_output(c))
-    with subprocess.Popen([COMMAND, "serve", "--port", "0"], stdout=subprocess.PIPE) as server:
-        try:
-            root = server.stdout.readline().split()[-1].decode()
-            urllib.request.urlopen(f"{root}assets/icon.svg").read()
-            for name, path in pages(large, long).items():
-                measure(name, lambda url=root + path: urllib.request.urlopen(url).read())
-        finally:
-            server.terminate()
+        env = environment(home, SWEEPYARD_ARCHIVE=address)
+        for words in (["report", "large"], ["compare", "large:harness-0", "large:harness-4"]):
+            run = partial(subprocess.run, [Command.path, *words], env=env, stdout=subprocess.PIPE)
+            measure(" ".join(words), run)
+        with serving(home, SWEEPYARD_ARCHIVE=address) as server, sync_playwright() as playwright:
+            server.get("assets/icon.svg")
+            paths = pages(large, long)
+            for name, path in paths.items():
+                measure(name, partial(server.get, path))
+            tab = playwright.chromium.launch(**chromium()).new_page()
+            tab.goto(server.url)
+            measure(f"{LONG}, loaded in Chromium", partial(tab.goto, server.url + paths[LONG]))
 
 
 if __name__ == "__main__":

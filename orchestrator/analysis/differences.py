@@ -8,8 +8,7 @@ import polars as pl
 from orchestrator.analysis.task_scores import REWARD, TASK
 from orchestrator.spec.plan import Plan
 
-MOCK_WARNING = "Mock models are in these results. They test the set-up and say nothing of ability."
-
+_HARNESS_ALLOWANCE = "harness_memory_mb"
 _CONDITIONS = {
     "task_digest": "task's content",
     "image_digest": "image",
@@ -19,10 +18,19 @@ _CONDITIONS = {
 }
 
 
+def mocks_in(trials: pl.DataFrame) -> list[str]:
+    judged = trials["judge"].str.starts_with("mock/").any()
+    found = {"Mock models are": trials["mock"].any(), "A mock judge is": judged}
+    caution = "in these results. Mocks test the set-up and say nothing of ability."
+    return [f"{subject} {caution}" for subject, present in found.items() if present]
+
+
 def differing_conditions(trials: pl.DataFrame, task: Sequence[str] = TASK) -> Iterator[str]:
     """Among the scored trials of one task."""
     scored = trials.select(*task, REWARD, *_CONDITIONS).filter(pl.col(REWARD).is_not_null())
-    variants = scored.with_columns(pl.col("limits").hash()).drop(REWARD).unique()
+    of_task = pl.element().struct.field("key") != _HARNESS_ALLOWANCE
+    variants = scored.filter(pl.struct(pl.exclude(REWARD)).hash().is_first_distinct())
+    variants = variants.with_columns(pl.col("limits").map.entries().list.filter(of_task).hash())
     counts = variants.group_by(task).agg(pl.col(*_CONDITIONS).n_unique())
     for column, words in _CONDITIONS.items():
         if tasks := sorted(counts.filter(pl.col(column) > 1)["task"]):

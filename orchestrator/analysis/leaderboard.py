@@ -10,7 +10,12 @@ from pydantic import Field
 from scipy.special import gammaln
 
 from orchestrator.analysis.intervals import Floats, Samples, Scale, mean_interval
-from orchestrator.analysis.task_scores import Entry, TaskScores, unscored_by_cause
+from orchestrator.analysis.task_scores import (
+    Entry,
+    TaskScores,
+    cut_short_by_cause,
+    unscored_by_cause,
+)
 
 Facet = Literal["category", "difficulty"]
 FACETS: tuple[Facet, ...] = ("category", "difficulty")
@@ -36,6 +41,8 @@ class Standing(Estimate):
     scored: int
     unscored: int
     unscored_by_cause: dict[str, int] = Field(default={})
+    cut_short: dict[str, int] = Field(default={})
+    """The scored trials that did not complete, by outcome."""
     flagged: int
     pass_at_k: dict[int, float] = Field(default={})
     """The chance that at least one of k repeats gets full marks."""
@@ -65,6 +72,8 @@ def standings(scores: TaskScores, taskset: str) -> list[Standing]:
         rows[figures.pop("row")] |= figures
     for number, causes in unscored_by_cause(scores.trials, "row").items():
         rows[number]["unscored_by_cause"] = causes
+    for number, causes in cut_short_by_cause(scores.trials, "row").items():
+        rows[number]["cut_short"] = causes
     priced = [
         row
         for row in rows

@@ -202,5 +202,4 @@ def _warnings(both: pl.DataFrame, shared: pl.DataFrame, keys: list[str]) -> Iter
     yield from differences.differing_conditions(shared, [key for key in TASK if key in keys])
     if alone := len(both) - len(shared):
         yield f"{alone:,} trials have no counterpart on the other side, and are left out."
-    if shared["mock"].any():
-        yield differences.MOCK_WARNING
+    yield from differences.mocks_in(shared)

@@ -50,7 +50,7 @@ def build_report(
 ) -> Report:
     """`trials` holds the frames of the plans' sweeps."""
     question = question or Question()
-    warnings, rankings = rank(trials, plans, question)
+    warnings, rankings = _rank(trials, plans, question)
     leaderboard = [row for name, scores in rankings.items() for row in standings(scores, name)]
     return Report(
         sweeps=[plan.name for plan in plans],
@@ -65,7 +65,7 @@ def build_report(
     )
 
 
-def rank(
+def _rank(
     trials: pl.DataFrame, plans: Sequence[Plan], question: Question
 ) -> tuple[list[str], dict[str, TaskScores]]:
     """What the reader must be warned of, and the scores of each task set."""
@@ -77,8 +77,7 @@ def rank(
     apart = len(plans) > 1 and bool(warnings) and not question.merge
     if apart:
         warnings.append("So each sweep is ranked apart, and differences may be due to the above.")
-    if trials["mock"].any():
-        warnings.append(differences.MOCK_WARNING)
+    warnings += differences.mocks_in(trials)
 
     trials = with_score(trials, question.metric)
     trials = trials.with_columns(kept_apart=pl.when(apart).then("sweep"))

@@ -62,9 +62,18 @@ def with_score(trials: pl.DataFrame, metric: str) -> pl.DataFrame:
 def unscored_by_cause(trials: pl.DataFrame, key: str) -> dict[Any, dict[str, int]]:
     """For each value of a column that has trials with no score."""
     cause = pl.when(pl.col(REWARD).is_null()).then("outcome").otherwise(pl.lit("metric_missing"))
-    counts = trials.filter(pl.col("score").is_null()).group_by(key, cause=cause).len()
+    return _count_causes(trials.filter(pl.col("score").is_null()), key, cause)
+
+
+def cut_short_by_cause(trials: pl.DataFrame, key: str) -> dict[Any, dict[str, int]]:
+    """Likewise for the scored trials that did not complete, such as by timeout."""
+    unfinished = pl.col("score").is_not_null() & (pl.col("outcome") != Outcome.COMPLETED.value)
+    return _count_causes(trials.filter(unfinished), key, pl.col("outcome"))
+
+
+def _count_causes(trials: pl.DataFrame, key: str, cause: pl.Expr) -> dict[Any, dict[str, int]]:
     causes: dict[Any, dict[str, int]] = {}
-    for value, name, count in counts.sort("cause").iter_rows():
+    for value, name, count in trials.group_by(key, cause=cause).len().sort("cause").iter_rows():
         causes.setdefault(value, {})[name] = count
     return causes
 

@@ -96,6 +96,7 @@ def _columns(row: Standing, k: int) -> Iterator[tuple[str, object]]:
     yield ">COST", dollars(row.cost_usd)
     yield ">TOKENS/TRIAL", wording.compact(row.tokens_per_trial)
     yield ">TIME", None if row.agent_seconds is None else duration(row.agent_seconds)
+    yield "CUT SHORT", wording.causes(row.cut_short)
     yield "NO REWARD", wording.causes(row.unscored_by_cause)
 
 

@@ -164,8 +164,17 @@ class Page:
     """Whether a browser should add the last table of `next` to this one's."""
 
 
+_SPELLED = {
+    "api": "API",
+    "ci95": "95% interval",
+    "q": "words",
+    "taskset": "task set",
+    "tasksets": "task sets",
+}
+
+
 def in_words(key: str) -> str:
-    words = key.removesuffix("_usd").replace("ci95", "95% interval").replace("_", " ")
+    words = _SPELLED.get(key) or key.removesuffix("_usd").replace("_", " ")
     return words if words.startswith("pass") else words[:1].upper() + words[1:]
 
 

@@ -1,10 +1,13 @@
 """The parts of a trial's page that tell how an attempt went, beside its conversation."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from orchestrator.archive import layout
 from orchestrator.spec.call import Call
+from orchestrator.spec.outcome import Outcome
 from orchestrator.transcripts.messages import as_text
 from orchestrator.units import duration
 from orchestrator.web import page as p
@@ -13,6 +16,7 @@ from orchestrator.web.pages.archived_trial import LOG_TAIL, ArchivedTrial
 
 _PHASES = {"setup": "", "agent": "busy", "grade": "tool"}
 _FILES_SHOWN = 200
+_COLOUR_CODES = re.compile(r"\x1b\[[\d;]*m")
 
 
 def timeline(it: ArchivedTrial, calls: Sequence[Call]) -> Iterator[p.Section]:
@@ -47,6 +51,8 @@ def grading(it: ArchivedTrial) -> Iterator[p.Section]:
             blocks.append(p.Table(rows))
         account = json.dumps(attempt.checks, indent=2, ensure_ascii=False)
         blocks.append(p.Text(account, "The grader's full account", "json", folded=bool(rows)))
+    if layout.GRADER_LOG in it.logs:
+        blocks.append(_log(it, layout.GRADER_LOG, folded=len(blocks) > 1 or attempt.reward == 1))
     yield p.Section("grading", blocks, half=True)
 
 
@@ -72,10 +78,9 @@ def changed_files(it: ArchivedTrial) -> Iterator[p.Section]:
     yield p.Section("changed_files", table, note=note, half=True)
 
 
-def logs(it: ArchivedTrial) -> Iterator[p.Text]:
-    for name, text in it.logs.items():
-        label = f"The end of {name}" if len(text.encode()) >= LOG_TAIL else name
-        yield p.Text(text, label, language="", folded=bool(it.calls))
+def logs(it: ArchivedTrial) -> list[p.Block]:
+    completed = bool(it.calls) and it.row["outcome"] == Outcome.COMPLETED
+    return [_log(it, name, folded=completed) for name in it.logs if name != layout.GRADER_LOG]
 
 
 def provenance(it: ArchivedTrial) -> p.Facts:
@@ -91,6 +96,12 @@ def provenance(it: ArchivedTrial) -> p.Facts:
             pairs = value.items() if isinstance(value, dict) else ()
             facts[key] = p.Value(value, ", ".join(f"{k} = {v}" for k, v in pairs) or value)
     return p.Facts(facts)
+
+
+def _log(it: ArchivedTrial, name: str, *, folded: bool) -> p.Text:
+    text = it.logs[name]
+    label = f"The end of {name}" if len(text.encode()) >= LOG_TAIL else name
+    return p.Text(_COLOUR_CODES.sub("", text), label, language="", folded=folded)
 
 
 def _listed_checks(checks: Any) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from orchestrator.analysis.differences import MOCK_WARNING
+from orchestrator.analysis.differences import mocks_in
 from orchestrator.analysis.report import Question
 from orchestrator.analysis.wording import counted
 from orchestrator.spec.harness import Harness
@@ -64,7 +64,7 @@ def overview(site: Site, label_slug: str) -> p.Page:
         label,
         [*sections, p.Section("command", command_for_harness(harness), "Run it")],
         trail=[p.Link("Harnesses", addresses.HARNESSES)],
-        warnings=[MOCK_WARNING] if trials["mock"].any() else [],
+        warnings=mocks_in(trials),
         **navigation.beside(label, sorted(latest), addresses.HARNESSES),
     )
 

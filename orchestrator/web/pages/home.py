@@ -1,5 +1,6 @@
 """The archive's sweeps."""
 
+from orchestrator.analysis.differences import mocks_in
 from orchestrator.analysis.report import Question
 from orchestrator.analysis.wording import counted
 from orchestrator.web import addresses
@@ -48,6 +49,6 @@ def _row(sweep: Sweep) -> Record:
         "tasksets": values.words(sorted({row.taskset for row in board})),
         "highest": values.sentence(best.label if best else None),
         "mean": values.score(best.mean if best else None),
-        "models": values.badge("mock", "warn") if any(row.mock for row in board) else None,
+        "models": values.badge("mock", "warn") if mocks_in(sweep.trials) else None,
         "started": values.moment(sweep.plan.created_at),
     }

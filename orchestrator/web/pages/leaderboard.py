@@ -141,6 +141,8 @@ def _leaderboard(report: Report, rows: Sequence[Standing]) -> p.Section:
         yield "cost_usd", values.dollars(row.cost_per_trial_usd)
         yield "tokens", values.tokens(row.tokens_per_trial)
         yield "time", values.duration(row.agent_seconds)
+        if any(each.cut_short for each in rows):
+            yield "cut_short", values.causes(row.cut_short, "bad")
         yield "no_reward", values.causes(row.unscored_by_cause)
 
     note = f"Mean {report.metric} on {rows[0].taskset}. Cost, tokens and time are for one trial."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from orchestrator.analysis.differences import MOCK_WARNING, differing_conditions
+from orchestrator.analysis.differences import differing_conditions, mocks_in
 from orchestrator.archive.trees import Entry
 from orchestrator.spec.plan import DEFAULT_TIMEOUT
 from orchestrator.spec.task import Task
@@ -30,7 +30,7 @@ def overview(site: Site, here: Address, taskset_slug: str, name_slug: str) -> p.
     tasks = site.taskset(taskset_slug)
     known = tasks[named("task", name_slug, tasks)]
     trials = site.snapshot.trials.filter(taskset=known.taskset, task=known.name)
-    warnings = [*differing_conditions(trials), *([MOCK_WARNING] if trials["mock"].any() else [])]
+    warnings = [*differing_conditions(trials), *mocks_in(trials)]
     title, sections = known.name, [p.Section("results_by_harness", _by_harness(trials), half=True)]
     if opened := site.open_task(known):
         task, files = opened[0], files_by_role(*opened, site.disclosure)
@@ -176,7 +176,7 @@ def _results(trials: pl.DataFrame) -> pl.DataFrame:
     reward = pl.col("reward")
     return trials.group_by("sweep", "harness", "model", maintain_order=True).agg(
         pl.first("trial", "mock"),
-        pl.mean("cost_usd", "agent_seconds"),
+        pl.col("cost_usd", "agent_seconds").filter(reward.is_not_null()).mean(),
         mean=reward.mean(),
         scored=reward.count(),
         unscored=reward.null_count(),

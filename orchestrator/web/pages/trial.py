@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from orchestrator.analysis.differences import MOCK_WARNING
+from orchestrator.analysis.differences import mocks_in
 from orchestrator.analysis.task_scores import Entry
 from orchestrator.errors import BadInput
 from orchestrator.spec.outcome import Outcome
@@ -38,7 +38,7 @@ def overview(site: Site, here: Address, sweep: str, trial_id: str) -> p.Page:
         *attempt_details.grading(it),
         *attempt_details.changed_files(it),
         *thread_sections(it.threads, {call.seq for call in it.calls[shown]}, it.call_address),
-        p.Section("logs", list(attempt_details.logs(it))),
+        p.Section("logs", attempt_details.logs(it)),
         p.Section("provenance", attempt_details.provenance(it)),
         p.Section("command", command, "Run it again"),
         *_other_trials(it),
@@ -149,8 +149,7 @@ def _warnings(it: ArchivedTrial) -> Iterator[str]:
             yield attempt.error
         if attempt.flags:
             yield f"Flagged: {', '.join(attempt.flags)}"
-    if it.row["mock"]:
-        yield MOCK_WARNING
+    yield from mocks_in(it.sweep.trials.slice(it.trial.number, 1))
     if it.withheld:
         yield _WITHHELD
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from orchestrator.analysis.differences import MOCK_WARNING
+from orchestrator.analysis.differences import mocks_in
 from orchestrator.analysis.task_scores import FULL_MARKS, Entry
 from orchestrator.analysis.wording import counted
 from orchestrator.errors import BadInput
@@ -113,7 +113,7 @@ def _page(
         summary=f"{count} with {filters}" if filters else count,
         trail=[navigation.SWEEPS],
         tabs=navigation.sweep_tabs(here, sweep.name),
-        warnings=[MOCK_WARNING] if sweep.trials["mock"].any() else [],
+        warnings=mocks_in(sweep.trials),
         form=Form(filter_fields(sweep.trials)),
         changing=sweep.changing,
         **neighbours,

@@ -77,8 +77,8 @@ def words(items: list[str] | tuple[str, ...]) -> Value:
     return Value(items, ", ".join(items) or "-", look="long")
 
 
-def causes(counts: dict[str, int]) -> Value:
-    return Value(counts, wording.causes(counts), look="badge warn" if counts else "quiet")
+def causes(counts: dict[str, int], tone: str = "warn") -> Value:
+    return Value(counts, wording.causes(counts), look=f"badge {tone}" if counts else "quiet")
 
 
 def outcome(name: str) -> Value:

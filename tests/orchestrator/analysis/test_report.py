@@ -2,7 +2,6 @@ import polars as pl
 import pytest
 
 from benchmarks.synthetic_archive import synthetic_plan
-from orchestrator.analysis.differences import MOCK_WARNING
 from orchestrator.errors import BadInput
 from orchestrator.spec.plan import Origin
 from orchestrator.spec.result import Provenance
@@ -169,6 +168,18 @@ def test_sweeps_under_other_conditions_are_never_pooled_silently(change, word):
     assert word in merged.warnings[0]
 
 
+def test_a_harnesss_own_memory_allowance_is_no_difference_in_limits():
+    light, heavy = (Provenance(limits={"cpus": 1, "harness_memory_mb": mb}) for mb in (50, 900))
+    assert (
+        report_on(arm([1], "a", provenance=light), arm([1], "b", provenance=heavy)).warnings == []
+    )
+
+
+def test_trials_that_crashed_are_scored_and_counted():
+    [row] = report_on(arm([1]), arm([[0, 0]], outcome="crashed")).leaderboard
+    assert (row.scored, row.cut_short) == (3, {"crashed": 2})
+
+
 def test_one_label_for_two_configurations_is_not_pooled():
     [cell] = synthetic_plan().cells
     keener = cell.model_copy(update={"model": cell.model.model_copy(update={"effort": "high"})})
@@ -187,4 +198,10 @@ def test_a_replay_is_not_pooled_with_its_original():
 
 def test_a_mock_model_is_marked_whatever_its_label():
     report = report_on(arm([1], model="gpt-5", mock=True))
-    assert (report.leaderboard[0].mock, report.warnings) == (True, [MOCK_WARNING])
+    assert report.leaderboard[0].mock
+    assert report.warnings[0].startswith("Mock models are in these results.")
+
+
+def test_a_mock_judge_is_marked_too():
+    [warning] = report_on(arm([1], provenance=Provenance(judge="mock/judge"))).warnings
+    assert warning.startswith("A mock judge is in these results.")

@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,16 +8,7 @@ from benchmarks.synthetic_archive import synthetic_sweep
 from orchestrator.archive.sweeps import Archive
 from orchestrator.spec.plan import Plan
 from tests.orchestrator.web.awkward_sweep import awkward_sweep
-from tests.orchestrator.web.serving import serving
-
-_OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+from tests.orchestrator.web.serving import chromium, serving
 
 
 class Stocked(NamedTuple):
@@ -44,10 +34,8 @@ def server(stocked):
 @pytest.fixture
 async def tab():
     """Fails the test on a script error, a missing file or a breach of the content policy."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "These tests need Chromium on PATH."
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
+        browser = await playwright.chromium.launch(**chromium())
         page, errors = await browser.new_page(), []
         page.set_default_timeout(120_000)
         page.on("pageerror", errors.append)

@@ -1,7 +1,8 @@
-"""A real `sweepyard serve`, and a plain client for it."""
+"""A real `sweepyard serve`, and clients for it."""
 
 import json
 import os
+import shutil
 import subprocess
 import urllib.error
 import urllib.request
@@ -10,6 +11,22 @@ from typing import NamedTuple
 from urllib.parse import urljoin
 
 from tests.conftest import Command
+
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+def chromium():
+    """How Playwright is to launch the machine's own browser."""
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "Chromium must be on PATH."
+    return {"executable_path": path, "args": _OFFLINE}
 
 
 class Server(NamedTuple):

@@ -2,7 +2,7 @@ import pytest
 
 from orchestrator.web import addresses
 from tests.orchestrator.web.awkward_sweep import GRADER, MARKUP, SOLUTION, TASK
-from tests.orchestrator.web.serving import environment
+from tests.orchestrator.web.serving import environment, serving
 
 
 def awkward_trial(stocked, suffix="json"):
@@ -68,6 +68,13 @@ def test_the_grid_has_each_tasks_mean_for_each_entry(server):
     rewards = [row["reward"] for row in server.json(f"/sweeps/demo/trials.json?{query}")["trials"]]
     row = server.json("/sweeps/demo/grid.json")["grid"][7]
     assert (row["task"], row["harness-0 + acme/model-1"]) == ("task-7", sum(rewards) / 2)
+
+
+def test_an_empty_archive_has_its_pages_and_says_how_to_start(home):
+    with serving(home) as server:
+        assert "sweepyard run" in server.get("/index.md")
+        for path in ("tasks/", "harnesses", "compare", "report", "search?q=a", "fleet", "llms.txt"):
+            assert "Sweepyard" in server.get(path)
 
 
 def test_llms_txt_leads_to_markdown(server):
