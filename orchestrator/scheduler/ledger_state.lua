@@ -26,7 +26,10 @@ local function call(command, key, ...) return redis.call(command, KEYS[1] .. key
 local function part(sweep, name) return 'sweep:' .. sweep.name .. ':' .. name end
 local function decode(json) return json and cjson.decode(json) or nil end
 local function add(counts, key, amount) counts[key] = (counts[key] or 0) + amount end
-local function flag(key, value, seconds) call('SET', key, value, 'PX', math.ceil(seconds * 1000)) end
+
+local function flag(key, value, seconds)
+  call('SET', key, value, 'PX', math.ceil(seconds * 1000))
+end
 
 local function pairs_of(flat)
   local map = {}
@@ -51,7 +54,9 @@ local function edit(name)
   return changed[name]
 end
 
-local function over_budget(sweep) return sweep.budget_usd and sweep.spent_usd >= sweep.budget_usd end
+local function over_budget(sweep)
+  return sweep.budget_usd and sweep.spent_usd >= sweep.budget_usd
+end
 
 local function save(sweep)
   local done = sweep.scored + sweep.unscored

@@ -78,7 +78,8 @@ def _images(api: APIClient, usage: dict[str, Any]) -> Iterator[_Entry]:
         if pulled and len(ours) == len(tags):
             ours += image["RepoDigests"] or ()
         size = image["Size"] - max(0, image["SharedSize"])
-        tagged = timestamp(api.inspect_image(image["Id"])["Metadata"]["LastTagTime"])
+        details = api.inspect_image(image["Id"])  # type: ignore[no-untyped-call]
+        tagged = timestamp(details["Metadata"]["LastTagTime"])
         thing = Thing("image", ours[0], partial(remove, ours), size)
         yield thing, image["Id"], tagged, image["Containers"] > 0
 

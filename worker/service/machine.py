@@ -9,8 +9,8 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from worker.sandbox.engine import Engine
-from worker.yard import Yard
+from orchestrator.errors import BadInput
+from worker.sandbox.engine import Engine, connect
 
 _MB = 1 << 20
 _LEAST_FREE_MB = 256
@@ -42,14 +42,20 @@ class Machine(NamedTuple):
         """Trials mostly wait on models, so several share a core."""
         return max(1, min(4 * self.cores, self.memory_mb // 1536))
 
-    async def problem(self, yard: Yard) -> str | None:
-        for folder in (self.disk, yard.settings.home):
+    async def problem(self, home: Path) -> str | None:
+        """Why no trial can run here now."""
+        for folder in (self.disk, home):
             if (free := shutil.disk_usage(folder).free // _MB) < _LEAST_FREE_MB:
                 return f"The disk that holds {folder} has only {free} MB free."
         try:
-            return await asyncio.wait_for(yard.health(), _DOCKER_SECONDS)
+            # On a new connection: an engine that is shutting down still answers on old ones.
+            probe = await asyncio.wait_for(asyncio.to_thread(connect, "probe"), _DOCKER_SECONDS)
         except TimeoutError:
             return f"Docker has not answered for {_DOCKER_SECONDS} s."
+        except BadInput as error:
+            return str(error)
+        probe.api.close()
+        return None
 
     def free_disk_mb(self) -> int:
         """In whole gigabytes, so that the worker's advert seldom changes."""

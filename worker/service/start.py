@@ -116,7 +116,7 @@ async def _assembled(
                 ledger=ledger,
                 archive=archive,
                 spool=spool,
-                health=Health(partial(machine.problem, yard)),
+                health=Health(partial(machine.problem, settings.home)),
                 credentials=settings.credentials(),
                 starts_per_second=4 * machine.cores,
             )
