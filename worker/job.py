@@ -41,9 +41,9 @@ class Job:
     async def upload(
         self, sandbox: Sandbox, folder: str, target: str, executable: str = ""
     ) -> None:
-        """Follows links that stay inside the task, and lets the file `executable` run."""
+        """`executable` names a file in the folder that must run, whatever its mode was."""
         target = sandbox.absolute(target)
-        files = of_folder(self.folder / folder, target, follow_within=self.folder)
+        files = of_folder(self.folder / folder, target)
         script = f"{target}/{executable}"
         await sandbox.put(replace(f, mode=f.mode | 0o755) if f.path == script else f for f in files)
 

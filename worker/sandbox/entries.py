@@ -29,14 +29,12 @@ def of_contents(contents: Mapping[str, bytes]) -> Iterator[Entry]:
         yield Entry(path, stat.S_IFREG | 0o644, time.time(), len(content), (content,))
 
 
-def of_folder(folder: Path, target: str, follow_within: Path | None = None) -> Iterator[Entry]:
-    """Links stay links, but for those that lead to something inside `follow_within`."""
+def of_folder(folder: Path, target: str) -> Iterator[Entry]:
+    """Links stay links."""
     pending = [(str(folder), target)]
     while pending:
         source, path = pending.pop()
         status = os.stat(source, follow_symlinks=path == target)
-        if follow_within and stat.S_ISLNK(status.st_mode) and _leads_into(source, follow_within):
-            status = os.stat(source)
         chunks: Iterable[bytes] = ()
         if stat.S_ISDIR(status.st_mode):
             pending += ((f"{source}/{name}", f"{path}/{name}") for name in os.listdir(source))
@@ -45,12 +43,6 @@ def of_folder(folder: Path, target: str, follow_within: Path | None = None) -> I
         elif stat.S_ISREG(status.st_mode):
             chunks = _file_chunks(source)
         yield Entry(path, status.st_mode, status.st_mtime, status.st_size, chunks)
-
-
-def _leads_into(link: str, folder: Path) -> bool:
-    """A link to a folder above itself is left alone, as following it would never end."""
-    end, start = Path(os.path.realpath(link)), Path(link).parent.resolve()
-    return end.is_relative_to(folder.resolve()) and end.exists() and not start.is_relative_to(end)
 
 
 def _file_chunks(path: str) -> Iterator[bytes]:

@@ -98,10 +98,10 @@ async def open_holder(engine: Engine, image: str, tools: str) -> AsyncIterator[H
         except APIError:  # the engine does not see the worker's files
             mounts.pop()
             holder = await stack.enter_async_context(_started(engine, config, None))
-        shutil.rmtree(Path(inbox.getsockname()).parent)  # the mount keeps the socket
         if "ready" not in (await holder.ask(f". /slot.sh && ls {TOOLS}")).split():
             await asyncio.to_thread(engine.api.put_archive, holder.container, "/tmp", _init_tar())
             await holder.ask("install_init")
+        shutil.rmtree(Path(inbox.getsockname()).parent)  # the mount keeps the socket
         holder.subnets = (await holder.ask("subnets")).split()
         holder.address = holder.subnets[0].partition("/")[0]
         holder.resolvers = (await holder.ask("resolvers")).split()
