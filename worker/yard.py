@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from docker.errors import DockerException
-
 from orchestrator.archive.packs import fetch_task
 from orchestrator.archive.store import Store
 from orchestrator.settings import Settings
@@ -51,14 +49,6 @@ class Yard:
     async def task(self, digest: str) -> tuple[Task, Path]:
         cache = self.settings.home / "cache" / "packs"
         return await asyncio.to_thread(fetch_task, self.store, digest, cache)
-
-    async def health(self) -> str | None:
-        """Why no trial can run here now."""
-        try:
-            await asyncio.to_thread(self.sandboxes.engine.api.ping)
-        except (DockerException, OSError) as error:
-            return f"Docker does not answer: {error}"
-        return None
 
 
 @asynccontextmanager

@@ -52,11 +52,10 @@ class Blueprint:
     def variables(self) -> dict[str, str]:
         return {"PATH": _DEFAULT_PATH, **self.image.env, **self.env}
 
-    def docker_config(self, slot: str, tools: str) -> dict[str, Any]:
+    def docker_config(self, slot: str, tools: str, gpus: list[str]) -> dict[str, Any]:
         limits = self.limits
         volumes = {**self.volumes, TOOLS: Volume(tools, read_only=True)}
         largest_file = limits.storage_mb * _MB
-        gpus = {"Count": limits.gpus, "Capabilities": [["gpu"]]}
         host_config: dict[str, Any] = {
             "NetworkMode": f"container:{slot}",
             "Mounts": [
@@ -73,7 +72,7 @@ class Blueprint:
                 {"Name": "core", "Soft": 0, "Hard": 0},
                 {"Name": "fsize", "Soft": largest_file, "Hard": largest_file},
             ],
-            "DeviceRequests": [gpus] if limits.gpus else [],
+            "DeviceRequests": [{"DeviceIDs": gpus, "Capabilities": [["gpu"]]}] if gpus else [],
         }
         for key, value in self.host_config.items():
             host_config[key] = [*host_config[key], *value] if key in _ADDED_TO else value

@@ -9,7 +9,6 @@ from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
     asynccontextmanager,
-    closing,
     suppress,
 )
 from dataclasses import replace
@@ -25,6 +24,7 @@ from worker.sandbox import vitals
 from worker.sandbox.attach import SandboxLost
 from worker.sandbox.blueprint import Blueprint, Ceilings
 from worker.sandbox.engine import OURS, Engine, owned
+from worker.sandbox.gpus import Gpus, installed_gpus
 from worker.sandbox.holder import INIT_SOURCES, Holder, open_holder
 from worker.sandbox.link import Link
 from worker.sandbox.sandbox import Sandbox
@@ -51,6 +51,7 @@ class Sandboxes:
         self._cores: int = info["NCPU"]
         self._images = images
         self._around = around
+        self._gpus = Gpus(len(installed_gpus()))
         self._tools = ""
         self._warming: asyncio.Task[None] | None = None
         self._idle: deque[Holder] = deque()
@@ -93,15 +94,17 @@ class Sandboxes:
     @asynccontextmanager
     async def open(self, slot: Slot, blueprint: Blueprint) -> AsyncIterator[Sandbox]:
         """Runs init alone: the image's ENTRYPOINT is for the caller to spawn."""
-        config = blueprint.docker_config(slot.container, self._tools)
-        async with self.engine.container(config) as container:
+        async with AsyncExitStack() as stack:
+            gpus = stack.enter_context(self._gpus.lend(blueprint.limits.gpus))
+            config = blueprint.docker_config(slot.container, self._tools, gpus)
+            container = await stack.enter_async_context(self.engine.container(config))
             link = Link(slot.route)
-            with closing(link.attachment):
-                await link.attachment.start(self.engine, container)
-                sandbox = Sandbox(container, blueprint, link)
-                await slot.join(sandbox)
-                async with vitals.disk_limit(self.engine, sandbox):
-                    yield sandbox
+            stack.callback(link.attachment.close)
+            await link.attachment.start(self.engine, container)
+            sandbox = Sandbox(container, blueprint, link)
+            await slot.join(sandbox)
+            await stack.enter_async_context(vitals.disk_limit(self.engine, sandbox))
+            yield sandbox
 
     @asynccontextmanager
     async def snapshot(self, sandbox: Sandbox) -> AsyncIterator[Blueprint]:
