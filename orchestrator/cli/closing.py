@@ -41,7 +41,7 @@ def _figures(results: list[Result], total: int) -> list[object]:
     for result in results:
         if result.reward is not None:
             rewards[result.task].append(result.reward)
-            seconds.append(result.seconds.total)
+            seconds.append(result.seconds.total - result.seconds.queue)
     costs = [result.spent_usd for result in results if result.spent_usd is not None]
     return [
         f"{fmean(map(fmean, rewards.values())):.3f}" if rewards else None,

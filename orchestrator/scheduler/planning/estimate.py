@@ -25,7 +25,7 @@ class Estimate(Frozen):
     """The rest are taken to be like the average earlier trial."""
     cost_usd: float | None
     seconds: float | None
-    """Of all its trials, one after another."""
+    """Of all its trials, one after another, with no time in the queue."""
 
 
 def estimate(plan: Plan, archive: Archive) -> list[Estimate]:
@@ -61,7 +61,7 @@ def _estimate(plan: Plan, cell: Cell, results: list[Result]) -> Estimate:
         earlier_trials=len(results),
         tasks_seen=sum(task.name in names for task in plan.tasks),
         cost_usd=_total(plan, [(each.task, each.spent_usd) for each in results]),
-        seconds=_total(plan, [(each.task, each.seconds.total) for each in results]),
+        seconds=_total(plan, [(r.task, r.seconds.total - r.seconds.queue) for r in results]),
     )
 
 

@@ -1,6 +1,5 @@
 """What would fail, mislead or leak if the sweep were started."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import ParamSpec
 
@@ -9,13 +8,12 @@ from orchestrator.formats.harnesses.fit import check_fit
 from orchestrator.spec.harness import Harness
 from orchestrator.spec.model import Credentials, Model
 from orchestrator.spec.prices import find_tariff
-from orchestrator.spec.providers import check_model, resolve_provider
+from orchestrator.spec.providers import SECRET_NAME, check_model, resolve_provider
 from orchestrator.spec.sweep import Sweep
 from orchestrator.spec.task import Task
 from orchestrator.spec.variables import needed_by_task
 
 P = ParamSpec("P")
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SECRET_LENGTH = 16
 
 
@@ -128,4 +126,4 @@ def _raised(check: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> li
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return len(value) >= _SECRET_LENGTH and bool(_SECRET_NAME.search(name))
+    return len(value) >= _SECRET_LENGTH and bool(SECRET_NAME.search(name))

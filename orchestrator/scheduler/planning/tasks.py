@@ -8,7 +8,7 @@ from orchestrator.archive.packs import store_task, task_digest
 from orchestrator.archive.selection import answers_to
 from orchestrator.archive.store import Store, in_parallel
 from orchestrator.errors import BadInput, did_you_mean
-from orchestrator.formats.git import without_credentials
+from orchestrator.formats import git
 from orchestrator.formats.sources import load_taskset
 from orchestrator.scheduler.planning.cells import require_distinct
 from orchestrator.spec.plan import PlannedTask
@@ -19,7 +19,7 @@ from orchestrator.spec.task import Task
 class ChosenTask(NamedTuple):
     taskset: str
     source: str
-    """What the user typed for its set, less any credentials."""
+    """What the user typed for its set, less any credentials, and with a git ref pinned."""
     task: Task
     folder: Path
 
@@ -86,5 +86,8 @@ def _choose(entry: TaskEntry, shared: Picker, base: Path, cache: Path) -> list[C
         wanted=lambda name: own.wants(name) & shared.wants(name),
     )
     own.refuse_idle_globs()
-    name, source = entry.label or found.name, without_credentials(entry.use)
+    name = entry.label or found.name
+    source = (
+        found.origin if entry.use.startswith(git.PREFIX) else git.without_credentials(entry.use)
+    )
     return [ChosenTask(name, source, each.task, each.folder) for each in found.tasks[: entry.limit]]

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from orchestrator.archive.packs import fetch_task
@@ -35,6 +37,13 @@ def test_editing_a_task_after_planning_changes_nothing(plan, archive, tmp_path):
     (tmp_path / "mine/a1/instruction.md").write_text("Something else.")
     task, _ = fetch_task(archive.store, digest, tmp_path / "cache")
     assert task.steps[0].prompts == ("Create /workspace/answer.",)
+
+
+def test_a_set_from_git_is_recorded_at_its_commit(plan, tmp_path):
+    commit = "git init -q && git add . && git -c user.name=A -c user.email=a@b commit -qm A"
+    head = subprocess.check_output(f"{commit} && git rev-parse HEAD", shell=True, cwd="mine")
+    url = f"git+file://{tmp_path}/mine"
+    assert plan(tasks=url).sources == {"mine": f"{url}@{head.decode().strip()}"}
 
 
 @pytest.mark.parametrize(
