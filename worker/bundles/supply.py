@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -50,6 +50,7 @@ class Bundles:
         self._volumes = BundleVolumes(sandboxes.engine)
         self._builder = Builder(sandboxes, store, home / "cache" / "conda")
         self._jobs: dict[str, asyncio.Task[Built]] = {}
+        self._uploads: list[asyncio.Task[None]] = []
         self.last_used: dict[str, float] = {}
         """By volume."""
 
@@ -65,10 +66,10 @@ class Bundles:
         return Bundle(built.volume, built.digest, recipe.source.pin)
 
     async def close(self) -> None:
-        """Stops the builds under way, and removes what they have made."""
+        """Stops the builds under way, and finishes sharing those that have ended."""
         for job in self._jobs.values():
             job.cancel()
-        await asyncio.gather(*self._jobs.values(), return_exceptions=True)
+        await asyncio.gather(*self._jobs.values(), *self._uploads, return_exceptions=True)
 
     @cached_property
     def _architecture(self) -> str:
@@ -87,12 +88,18 @@ class Bundles:
         if built := await asyncio.to_thread(self._volumes.find, key):
             return built
         image = await self._images.bundled("base")
-        async with self._exclusive(f"bundle:{key}"):
+        async with AsyncExitStack() as lock:
+            await lock.enter_async_context(self._exclusive(f"bundle:{key}"))
             # Another worker may have made it while this one waited for the lock.
             built = await asyncio.to_thread(self._volumes.find, key)
-            return (
-                built or await self._restore(key, image) or await self._build(inputs, image, name)
-            )
+            if built := built or await self._restore(key, image):
+                return built
+            built = await self._build(inputs, image, name)
+            # An archive inside the home serves this machine alone, which has the volume.
+            if not Path(self._store.address).is_relative_to(self._home):
+                upload = asyncio.create_task(self._share(key, built.volume, image, lock.pop_all()))
+                self._uploads.append(upload)
+            return built
 
     async def _restore(self, key: str, image: Image) -> Built | None:
         try:
@@ -115,19 +122,22 @@ class Bundles:
             await self._builder.build(inputs, image, volume)
             built = await asyncio.to_thread(self._volumes.finish, key, volume, image.id)
         log.info("bundle.built", harness=name, key=key, seconds=round(time.monotonic() - started))
-        # An archive inside the home serves this machine alone, which has the volume.
-        if not Path(self._store.address).is_relative_to(self._home):
-            await asyncio.to_thread(self._share, key, built.volume, image)
         return built
 
-    def _share(self, key: str, volume: str, image: Image) -> None:
-        try:
+    async def _share(self, key: str, volume: str, image: Image, lock: AsyncExitStack) -> None:
+        """Trials here start meanwhile. The lock keeps other workers waiting, and from building."""
+
+        def upload() -> None:
             with tempfile.NamedTemporaryFile(dir=self._home) as packed:
                 self._volumes.pack(volume, image.id, packed)
                 packed.flush()
                 self._store.upload(layout.bundle(key), Path(packed.name))
-        except (ArchiveUnavailable, OSError) as error:
-            log.warning("bundle.not_shared", key=key, error=str(error))  # Others build their own.
+
+        async with lock:
+            try:
+                await asyncio.to_thread(upload)
+            except (ArchiveUnavailable, OSError) as error:
+                log.warning("bundle.not_shared", key=key, error=str(error))
 
     @asynccontextmanager
     async def _new_volume(self, key: str) -> AsyncIterator[str]:

@@ -33,6 +33,7 @@ async def new_yard(store):
             opened = open_yard(load_settings(), store, f"test-{uuid.uuid4().hex}", nullcontext)
             yard = await stack.enter_async_context(opened)
             stack.callback(forget_bundles, yard)
+            stack.push_async_callback(yard.bundles.close)
             return yard
 
         yield new_yard
@@ -97,6 +98,7 @@ async def test_another_engine_gets_the_bundle_from_s3(new_yard, recipe, s3_archi
     mine, yard = resolve(tmp_path / "harness", store=store).recipe, await new_yard(store)
     built = await yard.bundles.get(mine)
     made = await output_of(yard, built, "cat link")
+    await yard.bundles.close()
     forget_bundles(yard)
 
     restored = await yard.bundles.get(mine)
@@ -110,6 +112,7 @@ async def test_another_engine_gets_the_bundle_from_s3(new_yard, recipe, s3_archi
 async def test_a_damaged_bundle_in_the_archive_is_built_again(yard, recipe, store):
     mine = recipe(build="head -c 3000000 /dev/urandom > large")
     await yard.bundles.get(mine)
+    await yard.bundles.close()
     forget_bundles(yard)
     [key] = store.keys("bundles/")
     store.write(key, store.read(key)[:2_000_000])
@@ -125,7 +128,9 @@ async def test_an_archive_inside_the_home_gets_no_copy(new_yard, recipe, tmp_pat
     store = open_store(load_settings().archive)
     recipe()
 
-    await (await new_yard(store)).bundles.get(resolve(tmp_path / "harness", store=store).recipe)
+    bundles = (await new_yard(store)).bundles
+    await bundles.get(resolve(tmp_path / "harness", store=store).recipe)
+    await bundles.close()
 
     assert list(store.keys("bundles/")) == []
 
