@@ -6,7 +6,7 @@ sandbox.
 
 import re
 import tempfile
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -28,6 +28,8 @@ from orchestrator.scheduler.client import Fleet, connect
 from orchestrator.scheduler.planning.planner import check_access, make_plan, new_name
 from orchestrator.scheduler.planning.request import Request
 from orchestrator.settings import Settings, load_settings
+from orchestrator.spec.harness import Source
+from orchestrator.spec.outcome import Outcome
 from orchestrator.spec.plan import Plan
 from orchestrator.spec.sweep import Sweep
 from orchestrator.transcripts.conversation import threads_of
@@ -45,64 +47,75 @@ def add_harness(use: str, output: Path | None, model: str | None) -> tuple[str, 
     address = git.without_credentials(source.git or "")
     stem = PurePosixPath(source.subdir or address.rstrip("/").removesuffix(".git")).name
     name = re.sub(r"[^a-z0-9._-]+", "-", stem.lower()).strip("-._")[:100] or "harness"
-    folder = output or Path(name)
-    if (folder / RECIPE_FILE).exists():
-        raise BadInput(f"{folder / RECIPE_FILE} exists. Remove it, or give another folder with -o.")
-    where = {"git": address, "ref": source.commit} | (
-        {"subdir": source.subdir} if source.subdir else {}
+    file = _RecipeFile(
+        output or Path(name), Source(git=address, ref=source.commit, subdir=source.subdir)
     )
-    # A bare name could be one from the catalog.
-    shown = str(folder) if folder.is_absolute() else f"./{folder}"
-
-    def save(draft: dict[str, Any]) -> None:
-        text = _HEADING + tomli_w.dumps(draft | {"source": where}, multiline_strings=True)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / RECIPE_FILE).write_text(text, "utf-8")
-        except OSError as error:
-            raise BadInput(f"Cannot write in {folder}: {error.strerror}. Use -o.") from error
-
+    if file.path.exists():
+        raise BadInput(f"{file.path} exists. Remove it, or give another folder with -o.")
     with cloned(source) as clone:
         draft = draft_recipe(clone, name)
         if model is None:
-            save(draft)
-            return shown, False
+            file.save(draft)
+            return file.use, False
         settings = load_settings()
         with connect(settings, start=True) as fleet:
-            return shown, _Repairer(clone, model, fleet, settings).repair(draft, save, shown)
+            return file.use, _Repairer(clone, model, fleet, settings).repair(draft, file)
+
+
+@dataclass(frozen=True)
+class _RecipeFile:
+    folder: Path
+    source: Source
+
+    @property
+    def path(self) -> Path:
+        return self.folder / RECIPE_FILE
+
+    @property
+    def use(self) -> str:
+        """Never a bare name, which could be one from the catalog."""
+        return str(self.folder) if self.folder.is_absolute() else f"./{self.folder}"
+
+    def save(self, draft: dict[str, Any]) -> None:
+        fixed = {"always_calls_model": True, "source": self.source.model_dump(exclude_none=True)}
+        text = _HEADING + tomli_w.dumps(draft | fixed, multiline_strings=True)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.path.write_text(text, "utf-8")
+        except OSError as error:
+            raise BadInput(f"Cannot write {self.path}: {error.strerror}. Use -o.") from error
 
 
 class _Repairer:
     def __init__(self, clone: Path, model: str, fleet: Fleet, settings: Settings) -> None:
         self._clone, self._model, self._fleet, self._settings = clone, model, fleet, settings
 
-    def repair(
-        self, draft: dict[str, Any], save: Callable[[dict[str, Any]], None], use: str
-    ) -> bool:
-        self._plan(
-            draft, "", dry=True
-        )  # A wrong model or a missing key is refused before any build.
-        save(draft)
-        failure, complaint = self._failure(use), ""
+    def repair(self, draft: dict[str, Any], file: _RecipeFile) -> bool:
+        # A wrong model or a missing key is refused before anything is written or built.
+        self._plan(draft, "", dry=True)
+        failure, complaint = self._failure(draft, file), ""
         for number in range(1, TRIES + 1):
             if not failure:
                 break
             _say(f"{failure}\nAsking {self._model} for a repair: try {number} of {TRIES}.")
             reply = self._ask(self._plan(draft, failure + complaint))
             try:
-                draft, complaint = read_repair(reply, draft["name"]), ""
+                draft = read_repair(reply, draft["name"])
             except BadInput as error:
                 complaint = f"\n\nYour last answer was not a recipe. {error}"
-                _say(str(error))
-                continue
-            save(draft)
-            failure = self._failure(use)
-        _say(failure or "It passes every check.")
+            else:
+                failure, complaint = self._failure(draft, file), ""
+        _say(failure + complaint or "It passes every check.")
         return not failure
 
-    def _failure(self, use: str) -> str:
-        verdicts = check_harness(use, self._fleet, self._settings)
-        return "\n\n".join([explain(each) for each in verdicts if not each.passed][:3])
+    def _failure(self, draft: dict[str, Any], file: _RecipeFile) -> str:
+        file.save(draft)
+        verdicts = check_harness(file.use, self._fleet, self._settings)
+        failed = [each for each in verdicts if not each.passed]
+        for each in failed:
+            if each.outcome is Outcome.INFRA_ERROR:  # No recipe mends that, so nothing is spent.
+                raise click.ClickException(printable(explain(each)))
+        return "\n\n".join(map(explain, failed[:3]))
 
     def _plan(self, draft: dict[str, Any], failure: str, *, dry: bool = False) -> Plan:
         with tempfile.TemporaryDirectory() as scratch:

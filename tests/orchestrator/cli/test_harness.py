@@ -99,8 +99,8 @@ def test_a_model_sees_the_readme_and_each_failure_and_gets_three_tries(sweepyard
 
     first, second, third = (request["messages"][-1]["content"] for request in requests)
     assert "Use --hidden." in first
-    assert "ends:\nfirst" in first
-    assert "ends:\nsecond" in second
+    assert "any model call: first" in first
+    assert "any model call: second" in second
     assert "was not a recipe" in third
     assert tomllib.loads((tmp_path / "out/harness.toml").read_text())["run"] == "echo third"
 
@@ -153,4 +153,4 @@ def test_a_drafted_recipe_builds_and_starts_in_a_bare_image(sweepyard, tmp_path,
 
     [verdict] = sweepyard.json("harness", "check", "./out", cwd=tmp_path, exits=1)
 
-    assert (verdict["outcome"], verdict["log"]) == ("completed", "it ran")
+    assert verdict["log"] == "it ran"
