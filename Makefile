@@ -29,8 +29,8 @@ catalog: ## Prove every harness in the catalog, and rewrite the table in docs/ha
 	@$(SETUP) python docker redis images
 	$(BIN)/python -m benchmarks.catalog
 
-bench: ## Measure a trial's overhead beside Harbor and bare Docker, and the commands' start-up
-	@$(SETUP) python-dev docker redis compose images
+bench: ## Measure a trial's overhead beside Harbor, LiteLLM and bare Docker, and the commands' start-up
+	@$(SETUP) uv python-dev docker redis compose images
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.proxy_delay
 	$(BIN)/python -m benchmarks.commands

@@ -12,6 +12,7 @@ from statistics import median
 
 import docker
 
+from benchmarks.peers import OFFLINE, peer
 from benchmarks.rig import IMAGE, Rig, open_rig, timed
 
 SAMPLES = 7
@@ -40,12 +41,10 @@ def docker_floor(containers: int, threads: int) -> float:
         return (time.perf_counter() - began) / containers
 
 
-def harbor_seconds(command: str, rig: Rig, tasks: Path, at_once: int) -> float:
+def harbor_seconds(rig: Rig, tasks: Path, at_once: int) -> float:
     jobs = rig.folder / uuid.uuid4().hex
-    env = rig.env | {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-    seconds = timed(
-        [command, "run", "-a", "oracle", "-p", tasks, "-n", at_once, "-o", jobs], env=env
-    )
+    command = [peer("harbor"), "run", "-a", "oracle", "-p", tasks, "-n", at_once, "-o", jobs]
+    seconds = timed(command, env=rig.env | OFFLINE)
     results = [json.loads(path.read_text()) for path in jobs.glob("*/*/result.json")]
     rewards = [each["verifier_result"]["rewards"]["reward"] for each in results]
     assert rewards == [1] * len(list(tasks.iterdir())), rewards
@@ -58,13 +57,13 @@ def beside_harbor(rig: Rig, options: argparse.Namespace) -> None:
     rate = options.trials / rig.sweep("-a", "oracle", "-p", many)[0]
     print(f"Sweepyard: {rate:.2f} trials/s over {options.trials}; one trial, whole {alone:.2f} s")
     print(f"Bare Docker: {1 / docker_floor(160, threads=8):.2f} containers/s")
-    if options.harbor:
+    if options.harbor_n:
         rates = {}
         for at_once in options.harbor_n:
             tasks = rig.tasks(2 * at_once)
-            rates[at_once] = 2 * at_once / harbor_seconds(options.harbor, rig, tasks, at_once)
+            rates[at_once] = 2 * at_once / harbor_seconds(rig, tasks, at_once)
             print(f"Harbor -n {at_once}: {rates[at_once]:.3f} trials/s over {2 * at_once}")
-        theirs = harbor_seconds(options.harbor, rig, one, 1)
+        theirs = harbor_seconds(rig, one, 1)
         print(f"Harbor: one trial, whole {theirs:.2f} s")
         print(f"Against Harbor: {rate / max(rates.values()):.1f} times the trials per second,")
         print(f"  and 1/{theirs / alone:.1f} of the time for one trial")
@@ -85,15 +84,12 @@ def on_a_warm_worker(rig: Rig) -> None:
         took = [rig.sweep(*harness)[1][0]["seconds"] for _ in range(SAMPLES)]
         before = median(each["queue"] + each["setup"] for each in took)
         print(f"From the queue to the start of mini-swe-agent's process: {before:.3f} s")
-        for command in ("--help", "status"):
-            print(f"{command}: {median(rig.seconds(command) for _ in range(SAMPLES)):.3f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=500)
-    parser.add_argument("--harbor", metavar="COMMAND", help="from an install of Harbor")
-    parser.add_argument("--harbor-n", type=int, nargs="+", default=[14, 28], metavar="N")
+    parser.add_argument("--harbor-n", type=int, nargs="*", default=[14, 28], metavar="N")
     options = parser.parse_args()
     with open_rig() as rig:
         beside_harbor(rig, options)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.harbor_peer import VARIABLES, harbor_bin
+from benchmarks.peers import OFFLINE, peer
 from orchestrator.cli.tables import print_table
 from orchestrator.formats.discovery import task_folders
 
@@ -50,9 +50,9 @@ def harbors(folder: Path, image_map: Mapping[str, str], scratch: Path) -> Reward
         config.write_text(config.read_text().replace('"no-network"', '"public"'))
     rewards = {}
     for agent in AGENTS:
-        command = [harbor_bin() / "harbor", "run", "-p", copy, "-a", agent, "-n2", "-o", scratch]
+        command = [peer("harbor"), "run", "-p", copy, "-a", agent, "-n2", "-o", scratch]
         command += ["--job-name", agent, "--yes", "--quiet"]
-        subprocess.run(command, env=os.environ | VARIABLES, stdout=sys.stderr, check=True)
+        subprocess.run(command, env=os.environ | OFFLINE, stdout=sys.stderr, check=True)
         for path in (scratch / agent).glob("*/result.json"):
             trial = json.loads(path.read_text())
             rewards[trial["task_name"], agent] = (trial["verifier_result"] or {}).get("rewards")

@@ -15,10 +15,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.model_server import model_server
+from benchmarks.peers import OFFLINE, peer
+from benchmarks.rig import QUIET, SWEEPYARD
 from tests.waiting import free_port, port_is_open, wait_until
 
 PROBE = Path(__file__).parent / "probe"
-SWEEPYARD = Path(sys.executable).with_name("sweepyard")
 KEY = "sk-benchmark-0123456789abcdef0123456789"
 
 
@@ -38,16 +39,14 @@ def probe_in_trial(upstream: str, calls: int, folder: Path) -> dict[str, float]:
 
 
 @contextmanager
-def litellm(command: str, upstream: str, folder: Path) -> Iterator[str]:
+def litellm(upstream: str, folder: Path) -> Iterator[str]:
     params = {"model": "openai/gpt-5", "api_base": f"{upstream}/v1", "api_key": KEY}
     config = {"model_list": [{"model_name": "bench", "litellm_params": params}]}
     (folder / "litellm.yaml").write_text(json.dumps(config))
     port = free_port()
-    line = [command, "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)]
-    offline = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS")
-    env = os.environ | dict.fromkeys(offline, "True") | {"LITELLM_MASTER_KEY": KEY}
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(line, cwd=folder, env=env, **quiet) as process:
+    line = [peer("litellm"), "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)]
+    env = os.environ | OFFLINE | {"LITELLM_MASTER_KEY": KEY}
+    with subprocess.Popen(line, cwd=folder, env=env, **QUIET) as process:
         try:
             wait_until(lambda: port_is_open(port) or process.poll() is not None)
             yield f"http://127.0.0.1:{port}"
@@ -58,19 +57,17 @@ def litellm(command: str, upstream: str, folder: Path) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=300, help="timed calls of each kind")
-    parser.add_argument("--litellm", metavar="COMMAND", help="from an install of litellm[proxy]")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, model_server() as upstream:
-        ours, theirs = probe_in_trial(upstream, options.calls, Path(scratch)), {}
+        ours = probe_in_trial(upstream, options.calls, Path(scratch))
         bare = probe_on_host(upstream, options.calls)
-        if options.litellm:
-            with litellm(options.litellm, upstream, Path(scratch)) as url:
-                theirs = probe_on_host(url, options.calls)
+        with litellm(upstream, Path(scratch)) as url:
+            theirs = probe_on_host(url, options.calls)
     print("| Median, ms | No proxy | Sweepyard adds | LiteLLM adds | Ratio |")
     print("|---|---|---|---|---|")
     for name, floor in bare.items():
-        added, peer = ours[name] - floor, theirs.get(name, float("nan")) - floor
-        print(f"| {name} | {floor:.2f} | {added:.2f} | {peer:.1f} | {peer / added:.1f} |")
+        added, by_peer = ours[name] - floor, theirs[name] - floor
+        print(f"| {name} | {floor:.2f} | {added:.2f} | {by_peer:.1f} | {by_peer / added:.1f} |")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from benchmarks import harbor_peer
+from benchmarks.peers import OFFLINE, peer
 from benchmarks.synthetic_archive import synthetic_plan
 from orchestrator.archive.sweeps import Archive
 from tests.orchestrator.archive.records import finish
@@ -20,9 +20,9 @@ TRANSCRIPTS = [*RECORDINGS.values(), delegation(), []]
 
 @pytest.fixture
 def harbor_bin(monkeypatch):
-    for name, value in harbor_peer.VARIABLES.items():
+    for name, value in OFFLINE.items():
         monkeypatch.setenv(name, value)
-    return harbor_peer.harbor_bin()
+    return peer("harbor").parent
 
 
 @pytest.fixture
