@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from orchestrator.errors import BadInput
+from orchestrator.formats.task_folder import write_task_files
 
 _FILES = "data_normal_*.json"
 _CHECKER = Path(__file__).with_name("acebench_checker.py")
@@ -122,7 +123,7 @@ def import_acebench(source: Path, target: Path) -> list[Path]:
         raise BadInput(f"{source} holds no rows in its {_FILES} files. Check it out again.")
     try:
         for folder, files in tasks.items():
-            _write(folder, files)
+            write_task_files(folder, files)
     except OSError as error:
         raise BadInput(f"Cannot write to {target}: {error}. Name another folder.") from error
     return list(tasks)
@@ -190,12 +191,3 @@ def _task_files(question: _Question, key: dict[str, Any], kind: str) -> dict[str
         "tests/test.sh": _TEST,
         "tests/key.json": json.dumps(key),
     }
-
-
-def _write(folder: Path, files: dict[str, str]) -> None:
-    for name, text in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8", newline="\n")
-        if path.suffix == ".sh":
-            path.chmod(0o755)
