@@ -39,7 +39,9 @@ def main() -> None:
         engine.copy_images(tools, *filter(partial(find, host.api), [STAND_IN]))
         with running_rig(folder, engine) as rig:
             ordeal = Ordeal(rig, folder, options.trials, options.seed)
-            findings = ordeal.run(ON_ANY_ENGINE | ON_OUR_OWN_ENGINE, options.rounds, tools)
+            findings = ordeal.run(
+                ON_ANY_ENGINE | ON_OUR_OWN_ENGINE, options.rounds, tools, time_a_kill=True
+            )
     rows = [(name.replace("_", " "), value) for name, value in findings._asdict().items()]
     print_table(["Chaos", f">seed {options.seed}"], rows)
     if not findings.passed or findings.seconds_to_move_a_killed_workers_trials > 30:

@@ -35,7 +35,7 @@ class Findings(NamedTuple):
     results_written_twice: int
     workers_crashed: int
     containers_left: int
-    seconds_to_move_a_killed_workers_trials: float
+    seconds_to_move_a_killed_workers_trials: float | None
 
     @property
     def passed(self) -> bool:
@@ -51,7 +51,7 @@ class Ordeal:
         self._held = defaultdict(threading.Lock)
         self._crashes = 0
 
-    def run(self, faults: Faults, rounds: int, image: str) -> Findings:
+    def run(self, faults: Faults, rounds: int, image: str, *, time_a_kill: bool) -> Findings:
         rig, tasks = self._rig, _write_tasks(self._folder / "tasks", image)
         wait_until(lambda: len(self._ledger.adverts()) == len(rig.workers))
         command = [SWEEPYARD, "run", "--name", rig.name, "-a", "oracle", "-a", "nop", "-p", tasks]
@@ -64,7 +64,7 @@ class Ordeal:
             each for _ in range(rounds) for each in self._random.sample([*faults], len(faults))
         ]
         with ThreadPoolExecutor(len(order) + 1) as threads:
-            moved = self._time_a_kill()
+            moved = round(self._time_a_kill(), 1) if time_a_kill else None
             struck = []
             for index, fault in enumerate(order):
                 # Paced by progress, so that each meets running trials on a machine of any speed.
@@ -78,7 +78,7 @@ class Ordeal:
         for each in struck:
             each.result()
         self._await_done(self._trials)
-        return self._findings(len(order) + 2, moved)
+        return self._findings(len(order) + 1 + time_a_kill, moved)
 
     def _strike(
         self, fault: Callable, worker: Worker, seconds: float, held: threading.Lock
@@ -127,13 +127,20 @@ class Ordeal:
 
         wait_until(supervise, timeout=900)
 
-    def _findings(self, faults: int, moved: float) -> Findings:
+    def _only_live_workers_have_containers(self) -> bool:
+        time.sleep(0.5)
+        live = {each.name for each in self._ledger.status().workers if each.health != "silent"}
+        return len(live) == len(self._rig.workers) and live >= set(self._rig.container_owners())
+
+    def _findings(self, faults: int, moved: float | None) -> Findings:
         rig = self._rig
         command = [SWEEPYARD, "wait", rig.name, "--json"]
         results = json.loads(subprocess.run(command, env=rig.env, stdout=subprocess.PIPE).stdout)
         pages = rig.s3.get_paginator("list_object_versions").paginate(Bucket=BUCKET)
         versions = Counter(each["Key"] for page in pages for each in page["Versions"])
         written = [count for key, count in versions.items() if key.endswith("/result.json")]
+        with suppress(AssertionError):  # What is not reaped by then is counted below.
+            wait_until(self._only_live_workers_have_containers)
         for worker in rig.workers:
             worker.process.terminate()
         for worker in rig.workers:
@@ -146,8 +153,8 @@ class Ordeal:
             wrong_rewards=sum(each["reward"] != _right_reward(each) for each in results),
             results_written_twice=sum(count > 1 for count in written),
             workers_crashed=self._crashes,
-            containers_left=len(rig.containers()),
-            seconds_to_move_a_killed_workers_trials=round(moved, 1),
+            containers_left=len(rig.container_owners()),
+            seconds_to_move_a_killed_workers_trials=moved,
         )
 
 

@@ -84,8 +84,8 @@ class Rig:
             region_name=self.env["AWS_DEFAULT_REGION"],
         )
 
-    def containers(self) -> list[str]:
-        command = ["docker", "ps", "--all", "--format", '{{.Label "sweepyard.owner"}} {{.ID}}']
+    def container_owners(self) -> list[str]:
+        command = ["docker", "ps", "--all", "--format", '{{.Label "sweepyard.owner"}}']
         listing = subprocess.check_output(command, env=self.env, text=True)
         return [line for line in listing.splitlines() if line.startswith(self.name)]
 

@@ -69,7 +69,8 @@ class Fleet:
                 "A sweep can only gain harnesses, models, tasks and repeats. Use another --name."
             )
         if earlier:
-            plan = plan.model_copy(update={"created_at": earlier.created_at})
+            budget = earlier.budget_usd if plan.budget_usd is None else plan.budget_usd
+            plan = plan.model_copy(update={"created_at": earlier.created_at, "budget_usd": budget})
         return self._open(plan, earlier)
 
     def resume(

@@ -22,7 +22,7 @@ class Caretaker:
         self._engine = yard.sandboxes.engine
         self._announced = False
         self.chores = [
-            Chore(self._reap_orphans, 15, delay=5),
+            Chore(self._reap_orphans, 10, delay=5),
             Chore(self._announce_use, 60, delay=10),
             Chore(self._trim_caches, 300, delay=75),
         ]
@@ -41,7 +41,8 @@ class Caretaker:
         self._member.offer(disk_mb=self._machine.free_disk_mb())
         await self._remove(lambda: orphans.stopped(self._engine.api, self._engine.owner))
         view = await asyncio.to_thread(self._member.ledger.view)
-        alive = {self._engine.owner, *view.heard}
+        since = view.now - self._member.ledger.timing.lease
+        alive = {self._engine.owner, *(name for name, at in view.heard.items() if at > since)}
         for owner, lives in (
             await asyncio.to_thread(orphans.owners, self._engine.api, alive)
         ).items():

@@ -5,12 +5,12 @@ import os
 import secrets
 import shutil
 import socket
-import subprocess
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from orchestrator.errors import BadInput
 from worker.sandbox.engine import Engine, connect
+from worker.sandbox.gpus import installed_gpus
 
 _MB = 1 << 20
 _LEAST_FREE_MB = 256
@@ -33,7 +33,7 @@ class Machine(NamedTuple):
             cores=info["NCPU"],
             memory_mb=info["MemTotal"] // _MB,
             arch=info["Architecture"],
-            gpus=_gpus(),
+            gpus=installed_gpus(),
             disk=root if os.path.isdir(root) else home,
         )
 
@@ -65,11 +65,3 @@ class Machine(NamedTuple):
 def worker_name(prefix: str | None) -> str:
     """New for every process, as it is also the label by which its containers are known."""
     return f"{prefix or socket.gethostname().partition('.')[0]}-{secrets.token_hex(3)}"
-
-
-def _gpus() -> tuple[str, ...]:
-    if not shutil.which("nvidia-smi"):
-        return ()
-    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-    listing = subprocess.run(command, capture_output=True, text=True, check=False)
-    return tuple(listing.stdout.splitlines()) if listing.returncode == 0 else ()

@@ -14,7 +14,7 @@ from docker.errors import APIError, NotFound
 
 from worker.sandbox.engine import OWNER
 
-_STOPPED_SECONDS = 20
+_STOPPED_SECONDS = 10
 _UNUSED_SECONDS = 3600
 
 
@@ -84,7 +84,7 @@ def stopped(api: APIClient, owner: str) -> list[Thing]:
     mine: dict[str, Any] = {"label": f"{OWNER}={owner}", "status": ["exited", "dead"]}
     containers = [each["Id"] for each in api.containers(all=True, filters=mine)]
     stops = _stops(api, containers).items()
-    return [_container(api, each) for each, at in stops if time.time() - at > 3 * _STOPPED_SECONDS]
+    return [_container(api, each) for each, at in stops if time.time() - at > 6 * _STOPPED_SECONDS]
 
 
 def _may_be_alive(api: APIClient, containers: list[str], newest: float) -> bool:

@@ -59,6 +59,12 @@ def test_a_name_is_never_reused_for_a_different_sweep(client, change, cause):
         client.submit(plan(**{"tasks": 1, "repeats": 2} | change))
 
 
+def test_a_sweep_that_is_run_again_keeps_its_budget_unless_given_another(client):
+    client.submit(plan(budget_usd=5))
+    assert client.submit(plan(repeats=2)).budget_usd == 5
+    assert client.submit(plan(repeats=2, budget_usd=9)).budget_usd == 9
+
+
 def test_a_sweep_cannot_grow_while_its_trials_run(client, fleet):
     client.submit(plan())
     fleet.join(worker())
