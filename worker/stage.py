@@ -45,7 +45,8 @@ class Stage:
 
     async def prepare(self, step: Step) -> None:
         if step is not self.job.task.steps[0]:
-            await self.sandbox.reset(absent=[TESTS, SOLUTION], empty=[REWARDS, AGENT_LOGS])
+            emptied = [REWARDS, AGENT_LOGS]
+            await self.sandbox.reset(absent=[TESTS, SOLUTION], empty=emptied, folders=["/logs"])
             await self.set_network(None)
         await self.upload(step.uploads)
         if step.setup:

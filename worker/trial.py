@@ -9,7 +9,7 @@ from worker.agents.rounds import Rounds
 from worker.assignment import Assignment
 from worker.casting import cast_agent, load_job
 from worker.grading.grade import BrokeGrader, Grade, over_steps
-from worker.grading.verdict import grade_work
+from worker.grading.verdict import grade_work, prepare_step
 from worker.journal import Journal
 from worker.stage import set_stage
 from worker.yard import Yard
@@ -46,7 +46,7 @@ async def _attempt(
         grades: list[Grade] = []
         for step in job.task.steps:
             journal.enter("setup")
-            await stage.prepare(step)
+            await prepare_step(stage, step)
 
             journal.enter("agent")
             work = await rounds.run(step)

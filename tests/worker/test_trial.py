@@ -165,3 +165,14 @@ async def test_nothing_passes_between_trials_on_a_slot(bench):
     for first in (litter, "echo 127.0.0.9 left >> /etc/hosts"):
         await bench.run(bench.task(solution=first), limits=Limits(timeout=2))
         assert (await bench.run(bench.task(solution=look))).score == ("completed", 1)
+
+
+@pytest.mark.parametrize(
+    ("setup", "score"),
+    [("[ ! -e spoiled ]", ("broke_grader", 0)), ("false", ("setup_error", None))],
+)
+async def test_spoiling_a_later_steps_set_up_is_no_way_out(bench, setup, score):
+    files = {f"steps/{name}/instruction.md": "Go on." for name in "ab"}
+    files["steps/b/workdir/setup.sh"] = setup
+    task = bench.task(toml='[[steps]]\nname = "a"\n[[steps]]\nname = "b"\n', files=files)
+    assert (await bench.run(task, script("touch spoiled"))).score == score

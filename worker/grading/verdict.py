@@ -1,7 +1,9 @@
 """A step's grade, or whose doing it is that there is none."""
 
 from orchestrator.spec.outcome import Fault, Outcome
+from orchestrator.spec.task import Step
 from worker.agents.agent import Agent
+from worker.agents.oracle import Oracle
 from worker.grading import isolation, rehearsal
 from worker.grading.grade import BrokeGrader, Grade, NoReward
 from worker.grading.tests import Tests
@@ -9,10 +11,25 @@ from worker.log_file import LogFile
 from worker.proxy.session import Session
 from worker.sandbox import vitals
 from worker.sandbox.attach import SandboxLost
+from worker.sandbox.link import Refused
 from worker.stage import Stage
 from worker.work import Work
 
 _TRIES = 2
+
+
+async def prepare_step(stage: Stage, step: Step) -> None:
+    """Raises BrokeGrader if it is the agent's earlier work that keeps a step from being set up."""
+    try:
+        await stage.prepare(step)
+    except (Fault, Refused) as error:
+        job = stage.job
+        if step is job.task.steps[0]:
+            raise
+        solvable = all(each.solution for each in job.task.steps)
+        reference = Oracle() if solvable else Agent()
+        rewards = await rehearsal.rehearsed_rewards(job, step, reference)
+        raise BrokeGrader(str(error), keys=rewards or ["reward"]) from error
 
 
 async def grade_work(
@@ -25,6 +42,9 @@ async def grade_work(
         grade = await _by_tests(Tests(stage.job, work.step, log), stage, work)
     stage.slot.check()
     await stage.services.check()
+    if stage.sandbox.alive:  # the tests, too, may have failed for want of the host's resources
+        await vitals.memory_kills(stage.sandbox)
+        await vitals.check_host_disk(stage.sandbox)
     return grade
 
 
