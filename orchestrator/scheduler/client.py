@@ -17,7 +17,7 @@ from orchestrator.scheduler.tally import tally
 from orchestrator.settings import Settings
 from orchestrator.spec.plan import Plan
 
-# Redis's client is slow to import, so it is left until the embedded worker is on its way.
+# Redis's client is slow to import, so it is left until there is a Redis, or one on its way.
 if TYPE_CHECKING:
     from orchestrator.scheduler.ledger import Ledger
     from orchestrator.scheduler.tail import Tail
@@ -30,9 +30,12 @@ def connect(settings: Settings, *, start: bool = False) -> Iterator["Fleet"]:
     Leaving waits for an embedded worker that has no more work to clean up and exit.
     """
     link = None if settings.redis_url else Link(settings, start=start)
+    fleet = Fleet(settings, link)
+    if link and not link.connected:
+        yield fleet
+        return
     from redis import RedisError
 
-    fleet = Fleet(settings, link)
     try:
         yield fleet
     except RedisError as error:
@@ -133,6 +136,8 @@ class Fleet:
 
     @cached_property
     def _ledger(self) -> "Ledger | None":
+        if self._link and not self._link.connected:
+            return None
         from orchestrator.scheduler.ledger import Ledger
 
         url = self._link.redis_url() if self._link else self._settings.redis_url

@@ -50,6 +50,10 @@ class Link:
         self._socket = self._connect()
 
     @property
+    def connected(self) -> bool:
+        return self._socket is not None
+
+    @property
     def log(self) -> Path:
         return self._folder / "worker.log"
 

@@ -135,8 +135,11 @@ class RunningTrial(Frozen):
 
     @classmethod
     def of(cls, lease: Lease, now: float) -> Self:
-        shared = {name: value for name, value in lease if name in cls.model_fields}
+        shared = {name: getattr(lease, name) for name in _FROM_LEASE}
         return cls(age_seconds=max(0, now - lease.granted_at), **shared)
+
+
+_FROM_LEASE = RunningTrial.model_fields.keys() & Lease.model_fields.keys()
 
 
 class FleetStatus(Frozen):
