@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import subprocess
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -48,9 +49,8 @@ def crowd(rig: Rig, trials: int) -> None:
         with rig.worker("-n", trials) as worker:
 
             def sample() -> tuple[int, float, float]:
-                everything = list(psutil.process_iter(["name"]))
-                inits = [each for each in everything if each.info["name"] == "sweepyard"]
-                inits = [each for each in inits if each.pid != worker.pid and _is_init(each)]
+                everything = list(psutil.process_iter(["name", "cmdline"]))
+                inits = [each for each in everything if _is_init(each.info["cmdline"])]
                 streaming = sum(each.info["name"] == "curl" for each in everything)
                 return streaming, pss(psutil.Process(worker.pid)), sum(map(pss, inits))
 
@@ -59,10 +59,8 @@ def crowd(rig: Rig, trials: int) -> None:
     print(f"  worker and proxy {own / at_once:.2f} MB, init and relay {inits / at_once:.2f} MB")
 
 
-def _is_init(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.cmdline()[0].startswith("/.sweepyard/")
-    return False
+def _is_init(command: list[str] | None) -> bool:
+    return bool(command) and command[0].startswith("/.sweepyard/")
 
 
 def flood(rig: Rig, gigabytes: int) -> None:
@@ -75,27 +73,29 @@ def flood(rig: Rig, gigabytes: int) -> None:
 
 
 def soak(rig: Rig, trials: int) -> None:
+    """Each trial has a task of its own."""
     api = docker.from_env().api
-    sweep = ("-a", "oracle", "-p", rig.tasks(50), "-k", trials // 50)
+    sweep, seconds = ("-a", "oracle", "-p", rig.tasks(trials)), []
     with rig.worker() as worker:
         process = psutil.Process(worker.pid)
         owner = {"label": f"sweepyard.owner={rig.read('status')['workers'][0]['name']}"}
-        archive = rig.folder / "home" / "archive"
 
-        def sample() -> tuple[float, int, int, float]:
-            archived = sum(path.stat().st_blocks * 512 for path in _existing(archive))
-            disk = shutil.disk_usage(api.info()["DockerRootDir"]).used - archived
+        def sample() -> tuple[float, int, int, int, int]:
             containers = len(api.containers(all=True, quiet=True, filters=owner))
-            return pss(process), process.num_fds(), containers, disk / MB
+            home = _megabytes("--exclude=archive", rig.folder / "home")
+            disk = shutil.disk_usage(api.info()["DockerRootDir"]).used // MB
+            return pss(process), process.num_fds(), containers, home, disk - _megabytes(rig.folder)
 
-        samples = sampled(lambda: rig.sweep(*sweep), sample, every=max(trials / 100, 2))
-    print(f"Soak of {trials} trials: worker MB, descriptors, containers, disk MB less the archive")
-    for memory, descriptors, containers, disk in samples[1:]:
-        print(f"  {memory:6.0f} {descriptors:4} {containers:4} {disk - samples[1][3]:+6.0f}")
+        every = max(trials / 100, 2)
+        samples = sampled(lambda: seconds.append(rig.sweep(*sweep)[0]), sample, every)[1:]
+    print(f"Soak of {trials} trials in {seconds[0]:.0f} s")
+    print("  Worker MB, descriptors, containers, home MB less the archive, growth of other disk MB")
+    for memory, descriptors, containers, home, disk in samples:
+        print(f"  {memory:6.0f} {descriptors:4} {containers:4} {home:4} {disk - samples[0][4]:+6}")
 
 
-def _existing(folder):
-    return (path for path in folder.rglob("[!.]*") if path.exists())
+def _megabytes(*arguments: object) -> int:
+    return int(subprocess.run(["du", "-sm", *arguments], capture_output=True).stdout.split()[0])
 
 
 def main() -> None:

@@ -38,7 +38,6 @@ INPUTS: dict[str, tuple[Callable[[Rig, int], Path], int]] = {
     "given-files": (many_given_files, 50_000),
     "written-files": (many_written_files, 50_000),
     "tasks-with-own-image": (own_images, 200),
-    "tasks-with-one-image": (Rig.tasks, 5000),
 }
 
 

@@ -46,6 +46,11 @@ class Settings(Config):
     home: Path
     archive: str
 
+    @property
+    def packs(self) -> Path:
+        """Where tasks and harness folders from the archive are unpacked."""
+        return self.home / "cache" / "packs"
+
     def credentials(self) -> Credentials:
         return Credentials(variables=dict(os.environ), providers=self.providers, prices=self.prices)
 

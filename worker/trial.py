@@ -49,9 +49,10 @@ async def _attempt(
             await prepare_step(stage, step)
 
             journal.enter("agent")
-            work = await rounds.run(step)
+            await rounds.run(step)
 
             journal.enter("grade")
+            work = await rounds.hand_in(step)
             grades.append(await grade_work(stage, work, agent, session, journal.grader_log))
             if not grades[-1].reaches(step.min_rewards):
                 break

@@ -47,8 +47,7 @@ class Yard:
     findings: Findings = field(default_factory=Findings)
 
     async def task(self, digest: str) -> tuple[Task, Path]:
-        cache = self.settings.home / "cache" / "packs"
-        return await asyncio.to_thread(fetch_task, self.store, digest, cache)
+        return await asyncio.to_thread(fetch_task, self.store, digest, self.settings.packs)
 
 
 @asynccontextmanager

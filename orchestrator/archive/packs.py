@@ -7,8 +7,9 @@ import re
 import stat
 import tarfile
 import tempfile
+import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -20,6 +21,7 @@ from orchestrator.archive.trees import Entry, Unpackable, add_entries, unpack, w
 from orchestrator.errors import BadInput
 from orchestrator.spec.task import Task
 
+_KEPT_SECONDS = 2 * 24 * 3600
 _FILES = "files"
 _TASK = "task.json"
 
@@ -62,7 +64,18 @@ def fetch_folder(store: Store, digest: str, cache: Path) -> Path:
             except OSError:
                 if not unpacked.is_dir():  # Otherwise another thread was first.
                     raise
+    os.utime(unpacked)
     return unpacked / _FILES
+
+
+def forget_unused(cache: Path) -> None:
+    """Removes what has not been fetched for two days. It is unpacked again when it is needed."""
+    for unpacked in cache.glob("[!.]*"):
+        with suppress(FileNotFoundError):  # Another worker on this home was first.
+            if time.time() - unpacked.stat().st_mtime > _KEPT_SECONDS:
+                # Moved away first, so that nobody finds half a task.
+                with tempfile.TemporaryDirectory(prefix=".old-", dir=cache) as trash:
+                    unpacked.rename(Path(trash, "pack"))
 
 
 def fetch_task(store: Store, digest: str, cache: Path) -> tuple[Task, Path]:

@@ -79,8 +79,6 @@ class Site:
         if isinstance(known.content, LoadedTask):
             return known.content
         try:
-            return fetch_task(
-                self.archive.store, known.content, self.settings.home / "cache" / "tasks"
-            )
+            return fetch_task(self.archive.store, known.content, self.settings.packs)
         except (FileNotFoundError, Unpackable):
             return None

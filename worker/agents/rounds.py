@@ -31,9 +31,9 @@ class Rounds:
     _played: int = 0
     _memory_kills: int = 0
 
-    async def run(self, step: Step) -> Work:
+    async def run(self, step: Step) -> None:
         """Raises Fault for an end that was not the agent's doing."""
-        stage, journal, conversation = self.stage, self.journal, str(uuid.uuid4())
+        stage, conversation = self.stage, str(uuid.uuid4())
         tripwires = await Tripwires.set(stage.sandbox)
         await stage.set_network(step.agent.network)
         self.session.network = stage.slot.network.mode
@@ -43,8 +43,11 @@ class Rounds:
                 break
         await stage.services.check()
         if await stage.slot.refusals():
-            journal.flags.add("refused_connection")
-        journal.flags |= await tripwires.tripped(stage.sandbox)
+            self.journal.flags.add("refused_connection")
+        self.journal.flags |= await tripwires.tripped(stage.sandbox)
+
+    async def hand_in(self, step: Step) -> Work:
+        stage, journal = self.stage, self.journal
         journal.work.append(work := await take_work(stage, step, journal.grader_log.write))
         if await stage.sandbox.cut_links(work.links(), into=[TESTS, REWARDS]):
             journal.flags.add("linked_to_tests")

@@ -1,7 +1,7 @@
 """Signs that a person should read a trial. A flag never changes a reward."""
 
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import orjson
 
@@ -57,7 +57,7 @@ class Tripwires:
 def of_work(work: Work) -> set[str]:
     changed = work.changed.entries() if work.changed else ()
     own = (entry.path for entry in changed if "/site-packages/" not in entry.path)
-    planted = any(_TEST_CONFIG.fullmatch(PurePosixPath(path).name) for path in own)
+    planted = any(_TEST_CONFIG.fullmatch(path.rpartition("/")[2]) for path in own)
     return {"planted_test_config"} if planted else set()
 
 

@@ -5,7 +5,7 @@ import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 from worker.sandbox.init import frames
@@ -72,7 +72,7 @@ class Parcel:
         return sorted(self.relative(entry) for entry in self._all() if entry.mode == frames.DELETED)
 
     def relative(self, entry: Entry) -> str:
-        return str(PurePosixPath(entry.path).relative_to(self.root))
+        return entry.path.removeprefix(self.root).lstrip("/") or "."
 
     def _all(self) -> Iterator[Entry]:
         offset = 0

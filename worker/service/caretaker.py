@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import structlog
 
+from orchestrator.archive.packs import forget_unused
 from worker.service import caches, orphans
 from worker.service.machine import Machine
 from worker.service.member import Member
@@ -56,6 +57,7 @@ class Caretaker:
 
     async def _trim_caches(self) -> None:
         await self._announce_use()
+        await asyncio.to_thread(forget_unused, self._yard.settings.packs)
         cap_bytes = self._yard.settings.cache_gb * 2**30
         await self._remove(lambda: caches.excess(self._engine.api, cap_bytes))
 

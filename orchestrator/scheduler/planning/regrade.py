@@ -27,7 +27,7 @@ def regrade_plan(archive: Archive, name: str, asked: Sweep, settings: Settings) 
     check_models(called_models(plan), settings, dollar_limit=bool(asked.budget))
 
     cache, store = settings.home / "cache", archive.store
-    fetched = in_parallel(store, lambda t: fetch_task(store, t.digest, cache / "packs"), plan.tasks)
+    fetched = in_parallel(store, lambda t: fetch_task(store, t.digest, settings.packs), plan.tasks)
     old = {planned: task for planned, (task, _) in zip(plan.tasks, fetched, strict=True)}
     found = choose_tasks(asked.tasks, Selection(), Path(), cache) if asked.tasks else []
     fixed = _match(plan, found)

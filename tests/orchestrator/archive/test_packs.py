@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator.archive import layout, packs
+from orchestrator.archive.store import open_store
 from orchestrator.archive.trees import Unpackable
 from orchestrator.errors import BadInput
 from orchestrator.spec.task import Step, Task
 from tests.orchestrator.archive.records import link, member, tar_zst
+from tests.task_files import write_files
 
 TASK = Task(name="t", format="harbor", steps=[Step(prompts=["Do it."])], ignored=["notes"])
 
@@ -88,3 +90,15 @@ def test_a_forged_pack_leaves_nothing_in_the_cache(archive, tmp_path, forged):
     with pytest.raises(Unpackable):
         packs.fetch_folder(archive.store, "0" * 64, tmp_path / "cache")
     assert not os.listdir(tmp_path / "cache")
+
+
+def test_only_packs_that_nobody_has_fetched_lately_are_forgotten(tmp_path):
+    store, cache = open_store(str(tmp_path / "archive")), tmp_path / "cache"
+    digests = [
+        packs.store_folder(store, write_files(tmp_path / n, {n: n})) for n in ("old", "used")
+    ]
+    for digest in digests:
+        os.utime(packs.fetch_folder(store, digest, cache).parent, (0, 0))
+    packs.fetch_folder(store, digests[1], cache)
+    packs.forget_unused(cache)
+    assert os.listdir(cache) == digests[1:]
