@@ -1,6 +1,7 @@
 """Whole sweeps on large inputs, each beside a tenth of its size, to show how time grows."""
 
 import argparse
+import json
 import os
 import uuid
 from collections.abc import Callable
@@ -33,10 +34,23 @@ def own_images(rig: Rig, count: int) -> Path:
     return rig.tasks(count, dockerfile=f"FROM {IMAGE}\nRUN echo {uuid.uuid4()} {{n}} > /id\n")
 
 
+def side_services(rig: Rig, count: int) -> Path:
+    tasks = rig.tasks(count)
+    side = {
+        "image": IMAGE,
+        "command": "sleep 600",
+        "healthcheck": {"test": "true", "interval": "0.1s"},
+    }
+    for folder in tasks.glob("*/environment"):
+        (folder / "docker-compose.yaml").write_text(json.dumps({"services": {"side": side}}))
+    return tasks
+
+
 INPUTS: dict[str, tuple[Callable[[Rig, int], Path], int]] = {
     "workspace-mb": (big_workspace, 1000),
     "given-files": (many_given_files, 50_000),
     "written-files": (many_written_files, 50_000),
+    "tasks-with-side-service": (side_services, 40),
     "tasks-with-own-image": (own_images, 200),
 }
 
