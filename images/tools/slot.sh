@@ -12,7 +12,9 @@ install_init() (
     mkdir -p $TOOLS/bin $TOOLS/lib
     cp -L /usr/bin/python3 $TOOLS/bin/init
     cp -L $(ldd /usr/bin/python3 | grep -o '/[^ ]*') $TOOLS/lib
-    cp -L $TOOLS/lib/ld-linux* $TOOLS/bin/sweepyard
+    # No option keeps the loader from reading this file, which is the image's to write.
+    LC_ALL=C sed 's|/etc/ld[.]so[.]preload|/dev/null/.preload|' $TOOLS/lib/ld-linux* >$TOOLS/bin/sweepyard
+    chmod +x $TOOLS/bin/sweepyard
     own=$TOOLS/lib/${stdlib##*/}
     mkdir -p "$own"
     (cd "$stdlib" && cp -RL --parents os.py __future__.py struct.py warnings.py encodings \

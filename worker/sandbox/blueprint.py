@@ -82,7 +82,7 @@ class Blueprint:
             "Cmd": [],
             "User": "0:0",
             "WorkingDir": self.cwd,
-            "Env": ["LD_PRELOAD="],
+            "Env": ["LD_PRELOAD=", "LD_AUDIT=", "LC_ALL=C"],  # init loads no code of the image's
             "Healthcheck": {"Test": ["NONE"]},
             "HostConfig": host_config,
         }

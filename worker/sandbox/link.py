@@ -12,6 +12,10 @@ from worker.sandbox.init import frames
 Route = Callable[[str], asyncio.Protocol]
 """Gives the protocol that serves a connection from the sandbox, by the address it asked for."""
 
+# Init stays far below these. They hold should a task ever manage to speak in its place.
+_MAX_CHANNELS = 4 * frames.MAX_CONNECTIONS
+_MAX_FRAME = 8 << 20
+
 
 class Refused(Exception):
     """The sandbox's own state made a request fail: a full disk, say, or a file in the way."""
@@ -43,6 +47,10 @@ class Link:
                 Channel(self, number, self._route(payload.decode()))
             elif channel := self.channels.get(number):
                 channel.receive(kind, payload)
+            if len(self.channels) > _MAX_CHANNELS:
+                break
+        if len(self.channels) > _MAX_CHANNELS or len(self._unparsed) > _MAX_FRAME:
+            self.attachment.close()
 
     def _lose_channels(self, _: object) -> None:
         for channel in list(self.channels.values()):

@@ -1,0 +1,44 @@
+import asyncio
+
+import pytest
+
+from orchestrator.spec.task import ImageSource, Network
+from worker.sandbox.blueprint import Blueprint
+from worker.sandbox.init import frames
+from worker.sandbox.sandbox import Command
+
+PRELOADING = """FROM sweepyard-base
+RUN ls /lib/*/libresolv.so.2 > /etc/ld.so.preload
+ENV LD_PRELOAD=libutil.so.1
+"""
+
+
+async def test_init_loads_no_library_that_the_image_forces_on_programs(bench, tmp_path):
+    (tmp_path / "image").mkdir()
+    (tmp_path / "image/Dockerfile").write_text(PRELOADING)
+    sandboxes = bench.yard.sandboxes
+    image = await bench.yard.images.get(ImageSource(context="image"), tmp_path, {}, "s")
+    async with (
+        sandboxes.slot(Network(mode="none")) as slot,
+        sandboxes.open(slot, Blueprint(image, sandboxes.ceilings())) as sandbox,
+    ):
+        in_init, in_command = await sandbox.read("/proc/self/maps"), bytearray()
+        await sandbox.run(Command(["cat", "/proc/self/maps"]), in_command.extend)
+    loaded = [(name in in_init, name in in_command) for name in (b"libresolv", b"libutil")]
+    assert loaded == [(False, True)] * 2
+
+
+@pytest.mark.parametrize("flood", ["one endless frame", "endless connections"])
+async def test_sandbox_that_speaks_in_inits_place_is_cut_off(bench, flood):
+    sandboxes = bench.yard.sandboxes
+    blueprint = Blueprint(await bench.yard.images.bundled("base"), sandboxes.ceilings())
+    forged = frames.HEADER.pack(frames.DATA, 1, 2**31) + bytes(9 << 20)
+    if flood == "endless connections":
+        forged = b"".join(frames.pack(frames.OPEN, 2 * n, b"lookup") for n in range(5000))
+    async with (
+        sandboxes.slot(Network(mode="none")) as slot,
+        sandboxes.open(slot, blueprint) as sandbox,
+    ):
+        sandbox.link.attachment.data_received(b"\1\0\0\0" + len(forged).to_bytes(4) + forged)
+        await asyncio.wait_for(asyncio.shield(sandbox.link.attachment.lost), 60)
+        assert not sandbox.alive
