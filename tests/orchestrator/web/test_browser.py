@@ -70,3 +70,4 @@ async def test_a_running_sweeps_page_keeps_up_by_itself(tab, home):
             archive.commit(trial, attempt)
         await expect(tab.locator("#progress")).to_contain_text("2 of 2")
         await expect(tab.locator("main[data-changing]")).to_have_count(0)
+        await tab.close()  # or it could ask for more while the server stops

@@ -40,6 +40,7 @@ async def test_a_dashboard_that_others_can_reach_makes_a_token_and_needs_it(home
         reply = await tab.goto(f"{tab.url}tasks")
         assert reply.status == 200
         assert "default-src 'none'" in reply.headers["content-security-policy"]
+        await tab.close()  # or it could ask for more while the server stops
 
 
 def test_a_weak_token_or_a_busy_port_is_bad_input(server, sweepyard, home):
