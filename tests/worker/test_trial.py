@@ -176,3 +176,11 @@ async def test_spoiling_a_later_steps_set_up_is_no_way_out(bench, setup, score):
     files["steps/b/workdir/setup.sh"] = setup
     task = bench.task(toml='[[steps]]\nname = "a"\n[[steps]]\nname = "b"\n', files=files)
     assert (await bench.run(task, script("touch spoiled"))).score == score
+
+
+async def test_later_set_up_that_fails_only_once_is_not_the_agents_doing(bench):
+    files = {f"steps/{name}/instruction.md": "Go on." for name in "ab"}
+    files["steps/b/workdir/setup.sh"] = "! rm hiccup"
+    task = bench.task(toml='[[steps]]\nname = "a"\n[[steps]]\nname = "b"\n', files=files)
+    ran = await bench.run(task, script("echo 42 > answer; touch hiccup"))
+    assert ran.score == ("completed", 1)

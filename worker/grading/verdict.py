@@ -20,16 +20,19 @@ _TRIES = 2
 
 async def prepare_step(stage: Stage, step: Step) -> None:
     """Raises BrokeGrader if it is the agent's earlier work that keeps a step from being set up."""
-    try:
+    job = stage.job
+    if step is job.task.steps[0]:
         await stage.prepare(step)
-    except (Fault, Refused) as error:
-        job = stage.job
-        if step is job.task.steps[0]:
-            raise
-        solvable = all(each.solution for each in job.task.steps)
-        reference = Oracle() if solvable else Agent()
-        rewards = await rehearsal.rehearsed_rewards(job, step, reference)
-        raise BrokeGrader(str(error), keys=rewards or ["reward"]) from error
+        return
+    for _ in range(_TRIES):
+        try:
+            await stage.prepare(step)
+            return
+        except (Fault, Refused) as error:
+            reason = str(error)
+    solvable = all(each.solution for each in job.task.steps)
+    rewards = await rehearsal.rehearsed_rewards(job, step, Oracle() if solvable else Agent())
+    raise BrokeGrader(reason, keys=rewards or ["reward"])
 
 
 async def grade_work(
