@@ -5,17 +5,14 @@ import resource
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
-from pathlib import Path
 
 import click
 
+from benchmarks.rig import SWEEPYARD
 from orchestrator.bundled import TASKS
 from orchestrator.cli.tables import print_table
-
-SWEEPYARD = Path(sys.executable).with_name("sweepyard")
 
 
 def timed(command: str) -> tuple[float, float]:

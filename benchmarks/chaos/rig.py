@@ -3,7 +3,6 @@
 import os
 import secrets
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,9 +11,9 @@ import boto3
 
 from benchmarks.chaos.dockerd import Dockerd
 from benchmarks.chaos.relay import Relay
+from benchmarks.rig import SWEEPYARD
 from tests.waiting import free_port, port_is_open, wait_until
 
-SWEEPYARD = Path(sys.executable).with_name("sweepyard")
 BUCKET = "chaos"
 SLOTS = 4
 
