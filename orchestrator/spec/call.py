@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from sweepyard.orchestrator.spec.frozen import Frozen
 from sweepyard.orchestrator.spec.model import HarnessApi
 
-Role = Literal["agent", "judge", "user", "control"]
+Role = Literal["agent", "judge", "user", "scan", "control"]
 
 
 class Usage(Frozen):

@@ -8,9 +8,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+from pydantic import Field
+
 from sweepyard.orchestrator.spec.frozen import Frozen
 from sweepyard.orchestrator.spec.harness import Harness
 from sweepyard.orchestrator.spec.model import Model
+from sweepyard.orchestrator.spec.scan import ScanQuestion
 from sweepyard.orchestrator.spec.task import NetworkMode, Resources
 
 DEFAULT_TIMEOUT = 300.0
@@ -81,12 +84,14 @@ class Cell(Frozen):
 class Origin(Frozen):
     """The sweep whose archived work or recorded replies this one uses again."""
 
-    kind: Literal["regrade", "replay", "fork"]
+    kind: Literal["regrade", "replay", "fork", "scan"]
     sweep: str
     trial: str | None = None
     """For a fork: the id of the trial whose replies are replayed."""
     at: int = 0
     """For a fork: the number of the first live call."""
+    questions: tuple[ScanQuestion, ...] = Field(default=(), exclude_if=lambda asked: not asked)
+    """For a scan, whose tasks are the sweep's trials and whose one model is their reader."""
 
 
 class Question(Frozen):

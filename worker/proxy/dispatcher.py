@@ -98,7 +98,7 @@ class Dispatcher:
         return Check(*(text and self._account.scrubber.scrub_text(text) for text in check))
 
     async def ask(self, role: Role, messages: list[Json]) -> str:
-        settings = {"temperature": _JUDGE_TEMPERATURE} if role == "judge" else {}
+        settings = {"temperature": _JUDGE_TEMPERATURE} if role in ("judge", "scan") else {}
         exchange = await self._ask_once(role, {"messages": messages, **settings})
         if settings and "temperature" in str(exchange.failure):  # Reasoning models take none.
             exchange = await self._ask_once(role, {"messages": messages})

@@ -36,6 +36,8 @@ class Grant:
     judge: Model | None = None
     user: Model | None = None
     """Plays the user, for a task that has one."""
+    reader: Model | None = None
+    """Reads a transcript, for a scan."""
     limits: Limits = field(default_factory=Limits)
     network: NetworkMode = "public"
     solution: Callable[[], Awaitable[str | None]] | None = None
@@ -57,5 +59,6 @@ class Grant:
             "agent": self.model,
             "judge": self.judge,
             "user": self.user,
+            "scan": self.reader,
         }
         return {role: model for role, model in by_role.items() if model}

@@ -54,7 +54,8 @@ class Session:
 
     @property
     def usage(self) -> Usage:
-        return self._account.usage["agent"]
+        """The agent's, or in a scan the reader's."""
+        return self._account.usage["agent"] + self._account.usage["scan"]
 
     @property
     def judge_usage(self) -> Usage:

@@ -20,6 +20,8 @@ def replay_plan(archive: Archive, name: str, asked: Sweep) -> Plan:
 
 
 def derived_plan(earlier: Plan, origin: Origin, asked: Sweep) -> Plan:
+    if earlier.origin and earlier.origin.kind == "scan":
+        raise BadInput(f"No agent ran in {earlier.name!r}, a scan. Name {earlier.origin.sweep!r}.")
     if asked.name in (earlier.name, origin.sweep):
         raise BadInput(f"A {origin.kind} is a new sweep. Give --name a new name.")
     picker = Picker(asked)
