@@ -21,6 +21,12 @@ from sweepyard.worker.addresses import AddressFilter
 TOOLS = "/.sweepyard"
 """Where a backend mounts init."""
 BUNDLE_MOUNT = "/opt/harness"
+# The loader is named, so that init runs the same in an image with another C library or none.
+INIT_COMMAND = (
+    *(f"{TOOLS}/bin/sweepyard", "--library-path", f"{TOOLS}/lib"),
+    *(f"{TOOLS}/bin/init", "-I", "-S", "-X", "utf8", "-c"),
+)
+"""Runs the code that follows it on init's own Python."""
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -71,11 +77,17 @@ class ResourceLimits:
     storage_mb: int
     processes: int
     gpus: int = 0
+    reserves_memory: bool = False
+    """What a task declares is set aside for it. A worker's default is only a ceiling."""
 
 
 class Volume(NamedTuple):
     name: str
     read_only: bool = False
+    from_image: bool = False
+    """Whether, if it is empty, it starts with what the image has at its path."""
+    shared_within: str = ""
+    """If sandboxes on several networks mount it, a name that all of their volumes have."""
 
 
 class Tmpfs(NamedTuple):
@@ -120,6 +132,8 @@ class SandboxSpec:
     """The container whose volumes it shares, those that its image declares included."""
     name: str = ""
     """For people who list the backend's containers. It need not be unique."""
+    companions: Sequence["SandboxSpec"] = field(default=(), compare=False)
+    """The lasting sandboxes that its network is to hold, for a backend that makes room ahead."""
 
     @property
     def cwd(self) -> str:
@@ -179,7 +193,10 @@ class NetworkNamespace(Protocol):
     """The sandboxes in one share an address, a loopback and a firewall."""
 
     id: str
-    address: str
+
+    @property
+    def address(self) -> str:
+        """Known once a sandbox has started in it."""
 
     async def enforce(
         self, mode: NetworkMode, allow_hosts: Sequence[str], peers: Sequence[str]

@@ -1,6 +1,7 @@
 """Starts a task's services around its sandbox, which is the one named `main`."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
@@ -42,7 +43,7 @@ class Services:
         self._specs: dict[str, SandboxSpec] = {}
         self._networks: dict[str, SandboxNetwork] = {}
         """By the service that owns each."""
-        self._volumes: dict[tuple[str, str], str] = {}
+        self._volumes: dict[tuple[str, str], Volume] = {}
         self.sides: dict[str, Sandbox] = {}
 
     @property
@@ -136,18 +137,23 @@ class Services:
 
     async def _add_volumes(self, network: SandboxNetwork, main: SandboxSpec) -> None:
         """A folder of the task becomes a volume too, so that services can share it."""
-        mounts = (mount for each in self._project.services.values() for mount in each.mounts)
-        for key in {
-            (each.kind, each.source) for each in mounts if each.kind in ("volume", "folder")
-        }:
-            self._volumes[key] = await self._resources.enter_async_context(self._sandboxes.volume())
+        hosts = defaultdict[tuple[str, str], set[str]](set)
+        for service in self._project.services.values():
+            for mount in (each for each in service.mounts if each.kind in ("volume", "folder")):
+                hosts[mount.kind, mount.source].add(service.host)
+        for (kind, source), users in hosts.items():
+            self._volumes[kind, source] = Volume(
+                await self._resources.enter_async_context(self._sandboxes.volume()),
+                from_image=kind == "volume",
+                shared_within=network.id if len(users) > 1 else "",
+            )
         folders = {
-            f"/{volume}": (volume, self._folder / source)
+            f"/{volume.name}": (volume, self._folder / source)
             for (kind, source), volume in self._volumes.items()
             if kind == "folder" and (self._folder / source).is_dir()
         }
         if folders:
-            volumes = {path: Volume(volume) for path, (volume, _) in folders.items()}
+            volumes = {path: volume for path, (volume, _) in folders.items()}
             spec = SandboxSpec(main.image, main.limits, volumes)
             async with self._sandboxes.open(network, spec) as filler:
                 for path, (_, folder) in folders.items():

@@ -6,8 +6,8 @@ from dataclasses import replace
 from sweepyard.orchestrator.formats.compose.project import ComposeService, Project
 from sweepyard.worker.backend import Privileges, SandboxSpec, Tmpfs, Volume
 
-Volumes = Mapping[tuple[str, str], str]
-"""The volume's name for each mount's kind and source."""
+Volumes = Mapping[tuple[str, str], Volume]
+"""The volume for each mount's kind and source."""
 
 _NAMESPACES = ("pid", "ipc", "uts", "cgroup", "userns_mode")
 
@@ -16,7 +16,7 @@ def service_spec(spec: SandboxSpec, service: ComposeService, volumes: Volumes) -
     """Adds the service's settings to `spec`, which wins where both speak."""
     table, mounts = service.table, service.mounts
     shared = {
-        mount.target: Volume(volumes[mount.kind, mount.source], mount.read_only)
+        mount.target: volumes[mount.kind, mount.source]._replace(read_only=mount.read_only)
         for mount in mounts
         if (mount.kind, mount.source) in volumes
     }

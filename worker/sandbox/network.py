@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sweepyard.orchestrator.spec.task import Network
 from sweepyard.worker.addresses import Destination
-from sweepyard.worker.backend import NetworkNamespace
+from sweepyard.worker.backend import NetworkNamespace, SandboxSpec
 from sweepyard.worker.sandbox.egress import Connection, EgressProxy
 from sweepyard.worker.sandbox.init import frames
 from sweepyard.worker.sandbox.sandbox import Sandbox
@@ -15,7 +15,8 @@ PROXY_URL = f"http://127.0.0.1:{frames.PROXY_PORT}"
 
 class SandboxNetwork:
     def __init__(self, namespace: NetworkNamespace, allow_hosts: Sequence[str]) -> None:
-        self.id, self.address = namespace.id, namespace.address
+        self.id = namespace.id
+        self.expected: list[SandboxSpec] = []
         self.allow_hosts = allow_hosts
         self.policy = Network()
         self.on_connection: Callable[[Connection], None] = lambda _: None
@@ -24,6 +25,15 @@ class SandboxNetwork:
         self._peers: list[str] = []
         self._relay: Sandbox | None = None
         self._relayed_proxy: Callable[[], asyncio.Protocol] | None = None
+
+    @property
+    def address(self) -> str:
+        """Known once a sandbox has been opened on it."""
+        return self._namespace.address
+
+    def expect(self, spec: SandboxSpec) -> None:
+        """Tells of a lasting sandbox before the first one opens, since a pod cannot grow."""
+        self.expected.append(spec)
 
     async def set_policy(self, policy: Network) -> None:
         allowed = await self._namespace.enforce(policy.mode, self.allow_hosts, self._peers)

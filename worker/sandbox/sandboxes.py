@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
 
 from sweepyard.orchestrator.settings import SandboxSettings
 from sweepyard.orchestrator.spec.task import Network, Resources
@@ -25,6 +26,7 @@ class Sandboxes:
             storage_mb=resources.storage_mb or self.settings.storage_mb,
             processes=self.settings.processes,
             gpus=resources.gpus,
+            reserves_memory=bool(resources.memory_mb),
         )
 
     @asynccontextmanager
@@ -41,7 +43,8 @@ class Sandboxes:
     async def open(self, network: SandboxNetwork, spec: SandboxSpec) -> AsyncIterator[Sandbox]:
         """Runs init alone: the image's ENTRYPOINT is for the caller to spawn."""
         requested_at = time.monotonic()
-        async with self._backend.start(spec, network.id) as container:
+        starting = self._backend.start(replace(spec, companions=network.expected), network.id)
+        async with starting as container:
             sandbox = Sandbox(container, spec, Link(container.stream, network.route), requested_at)
             await network.join(sandbox)
             async with disk_limit(sandbox):
