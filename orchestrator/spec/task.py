@@ -42,6 +42,8 @@ class ImageSource(Frozen):
     args: dict[str, str] = {}
     target: str | None = None
     build_timeout: float = 600
+    buildable: "ImageSource | None" = Field(default=None, exclude=True)
+    """Beside a `reference`: what `force_build` builds in its place. Only planning sees it."""
 
 
 class Upload(Frozen):
