@@ -40,6 +40,7 @@ class Conditions(Frozen):
     network: NetworkMode | None = None
     allow_hosts: tuple[str, ...] = ()
     image_map: dict[str, str] = {}
+    force_build: bool = False
     cpus: float | None = None
     memory_mb: int | None = None
     extra_instructions: tuple[str, ...] = ()

@@ -166,6 +166,8 @@ class Sweep(Selection):
     """More hosts that a sandbox may reach, each as HOST or HOST:PORT."""
     image_map: dict[Word, Word] = {}
     """Images to use in place of others, in FROM lines too."""
+    force_build: bool = False
+    """Whether a task that names an image and also has a Dockerfile is built from the Dockerfile."""
     timeout_multiplier: Amount = 1
     """Scales every timeout."""
     cpus: Amount | None = None

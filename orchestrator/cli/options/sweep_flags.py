@@ -30,6 +30,10 @@ def _one(*names: str, of: str, does: str, **more: Any) -> _Flag:
     return names, {"metavar": of, "help": does, **more}
 
 
+def _switch(name: str, *, does: str) -> _Flag:
+    return (name,), {"is_flag": True, "default": None, "help": does}
+
+
 def _choice(name: str, *, of: str, does: str) -> _Flag:
     """The sweep's own model checks the word, as it does in a file."""
     return _one(name, of=of, does=does, shell_complete=offers(lambda: of.split("|")))
@@ -104,6 +108,7 @@ _FLAGS = [
     _choice("--network", of="public|none|allowlist", does="Overrides each task's policy."),
     _many("--allow-host", "allow_hosts", of="HOST[:PORT]", does="Opens one more host."),
     _many("--image-map", of="FROM=TO", does="Uses another image, in FROM lines too."),
+    _switch("--force-build", does="Builds a task's Dockerfile, though it names an image."),
     _one("--override-cpus", "cpus", of="N", does="In place of each task's own."),
     _one("--override-memory-mb", "memory_mb", of="MB", does="In place of each task's own."),
     _many("--extra-instruction", "extra_instructions", of="TEXT", does="Ends every prompt."),
