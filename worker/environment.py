@@ -142,7 +142,7 @@ class RunningEnvironment:
         if dead.alive or not await dead.container.died_of_memory():
             return False
         self.sandbox = await self.cleanup.enter_async_context(self.sibling(await self.snapshot()))
-        self.sandbox.requested_at = dead.requested_at  # so that its changes are still found
+        await self.sandbox.backdate(dead)
         return True
 
 

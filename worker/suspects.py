@@ -181,7 +181,7 @@ async def paths_to_plant(
     text = ""
     for entry in (await sandbox.collect_paths(paths)).entries():
         if entry.size <= _SMALL_FILE and len(text) < 64 * _SMALL_FILE:
-            text += b"".join(entry.chunks).decode(errors="ignore") + "\n"
+            text += entry.content.decode(errors="ignore") + "\n"
     named = {each for each in re.findall(r"/[\w./+-]+", text) if not system.is_work(each)}
     for path in named:
         in_image = await pristine.run(Command(["test", "-e", path], "0", cwd="/"))

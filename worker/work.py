@@ -43,7 +43,7 @@ class Named:
         """Without the links that lead out of the artifact, as Harbor hands it to a verifier."""
         for entry in self.entries():
             if stat.S_ISLNK(entry.mode):
-                target = b"".join(entry.chunks)
+                target = entry.content
                 place = os.path.dirname(self.parcel.relative(entry))
                 leads_to = os.path.normpath(os.path.join(place, os.fsdecode(target)))
                 if leads_to.partition("/")[0] in ("", ".."):

@@ -1,24 +1,23 @@
 """What an agent changed in its working directory, and what was there before.
 
-No copy of the whole directory is made. What the task's set-up wrote is kept at the start. The rest
-is still in the image, and is fetched from there only if the agent turns out to have touched it.
+The whole directory is neither copied nor walked. What the task's set-up wrote is kept at the start.
+The rest is still in the image, and is fetched from there only if the agent has touched it.
 """
 
 import asyncio
 import os
 import stat
 from collections.abc import Collection
-from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from sweepyard.orchestrator.formats.ignore_rules import IgnoreRules
 from sweepyard.orchestrator.units import MB
 from sweepyard.worker.environment import RunningEnvironment
-from sweepyard.worker.sandbox.entries import Entry, Parcel
+from sweepyard.worker.image_files import LARGEST_ORIGINAL, open_image_files
+from sweepyard.worker.sandbox.entries import Entry, Parcel, contents
 from sweepyard.worker.sandbox.sandbox import Sandbox
 
-_LARGEST_ORIGINAL = 4 * MB
 _MAX_INDEX = 7 * MB
 
 
@@ -45,36 +44,30 @@ class Workdir:
 
     @classmethod
     async def survey(cls, sandbox: Sandbox) -> "Workdir":
-        return cls(sandbox, await sandbox.survey(sandbox.absolute("."), _LARGEST_ORIGINAL))
+        root = sandbox.absolute(".")
+        return cls(sandbox, await sandbox.ask("survey", root, root=root, largest=LARGEST_ORIGINAL))
 
     async def changes(self, environment: RunningEnvironment) -> WorkdirChanges:
         sandbox, settings = self.sandbox, environment.context.sandboxes.settings
-        async with AsyncExitStack() as stack:
-            opened: list[Sandbox] = []
-
-            async def image() -> Sandbox:
-                if not opened:
-                    opened.append(await stack.enter_async_context(environment.pristine()))
-                return opened[0]
-
+        async with open_image_files(environment) as image:
+            listings = None
+            while wanted := contents((await sandbox.ask("compare", listings=listings)).entries()):
+                listings = await image.listings(wanted)
             # `git commit` renews the time of every pack that it reads, and changes none of them.
-            touched = await sandbox.touched()
-            alike = [path for path, digest in touched.items() if digest]
-            originals = await (await image()).digests(alike) if alike else {}
-            same = [path for path in alike if originals[path] == touched[path]]
-            files = await sandbox.collect(
+            touched = contents((await sandbox.ask("touched")).entries())
+            originals = await image.digests([path for path, digest in touched.items() if digest])
+            files = await sandbox.ask(
+                "collect_changes",
                 self.set_up.root,
+                but=[path for path, digest in originals.items() if digest == touched[path]],
                 max_bytes=settings.artifacts_mb * MB,
                 max_files=settings.artifact_files,
-                changed_but=same,
             )
             new = {each.path: each for each in files.entries() if not stat.S_ISDIR(each.mode)}
             existed = {*(new.keys() & touched), *map(sandbox.absolute, files.deleted())}
             paths = await _not_ignored(sandbox, new.keys() | existed, existed)
             old = {each.path: each for each in self.set_up.entries() if each.path in paths}
-            if rest := (existed & paths) - old.keys():
-                parcel = await (await image()).collect_paths(rest, _LARGEST_ORIGINAL)
-                old |= {each.path: each for each in parcel.entries()}
+            old |= await image.files((existed & paths) - old.keys())
         for_patch = {}
         for path in paths:
             before = old.get(path) if path in existed else None

@@ -58,7 +58,7 @@ def _blocks(entry: Entry, scrubber: Scrubber) -> Iterator[bytes]:
         member.type = tarfile.DIRTYPE
     elif stat.S_ISLNK(entry.mode):
         member.type = tarfile.SYMTYPE
-        member.linkname = os.fsdecode(scrubber.scrub(b"".join(entry.chunks)))
+        member.linkname = os.fsdecode(scrubber.scrub(entry.content))
     else:
         member.size = entry.size
     yield member.tobuf()

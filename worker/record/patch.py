@@ -81,7 +81,7 @@ def _blob(entry: Entry | None, scrubber: Scrubber) -> Blob | None:
     if entry is None:
         return None
     mode = b"120000" if stat.S_ISLNK(entry.mode) else b"100755" if entry.mode & 0o100 else b"100644"
-    return Blob(mode, scrubber.scrub(b"".join(entry.chunks)))
+    return Blob(mode, scrubber.scrub(entry.content))
 
 
 def _lines(content: bytes) -> list[bytes]:

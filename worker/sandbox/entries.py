@@ -25,12 +25,20 @@ class Entry:
     """A file's content, or a link's target."""
 
     @property
+    def content(self) -> bytes:
+        return b"".join(self.chunks)
+
+    @property
     def too_large(self) -> bool:
         return self.mode == frames.TOO_LARGE
 
 
-def of_contents(contents: Mapping[str, bytes]) -> Iterator[Entry]:
-    for path, content in contents.items():
+def contents(entries: Iterable[Entry]) -> dict[str, bytes]:
+    return {each.path: each.content for each in entries}
+
+
+def of_contents(files: Mapping[str, bytes]) -> Iterator[Entry]:
+    for path, content in files.items():
         yield Entry(path, stat.S_IFREG | 0o644, time.time(), len(content), (content,))
 
 
@@ -79,17 +87,26 @@ class Parcel:
 
     def _all(self) -> Iterator[Entry]:
         offset = 0
-        while header := self._read(offset, frames.RECORD.size):
+        while header := self.read(offset, frames.RECORD.size):
             mode, mtime, path_size, size = frames.RECORD.unpack(header)
-            path = os.fsdecode(self._read(offset + len(header), path_size))
+            path = os.fsdecode(self.read(offset + len(header), path_size))
             offset += len(header) + path_size
-            yield Entry(path, mode, mtime, size, self._chunks(offset, size))
+            yield Entry(path, mode, mtime, size, _Content(self, offset, size))
             offset += size
 
-    def _chunks(self, offset: int, size: int) -> Iterator[bytes]:
-        for start in range(0, size, CHUNK):
-            yield self._read(offset + start, min(CHUNK, size - start))
-
-    def _read(self, offset: int, size: int) -> bytes:
+    def read(self, offset: int, size: int) -> bytes:
         self._records.seek(offset)
         return self._records.read(size)
+
+
+@dataclass(frozen=True)
+class _Content:
+    """Read from the parcel each time that it is iterated over."""
+
+    parcel: Parcel
+    offset: int
+    size: int
+
+    def __iter__(self) -> Iterator[bytes]:
+        for start in range(0, self.size, CHUNK):
+            yield self.parcel.read(self.offset + start, min(CHUNK, self.size - start))

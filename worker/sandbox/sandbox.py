@@ -159,66 +159,41 @@ class Sandbox:
     async def home(self, user: str | None) -> str:
         return os.fsdecode(await self.link.call("home", user=user))
 
+    async def backdate(self, earlier: "Sandbox") -> None:
+        """For one made from the earlier one's files, so that the changes in them are found."""
+        self.requested_at = earlier.requested_at
+        await self.link.call("backdate", age=time.monotonic() - self.requested_at)
+
     async def mark(self) -> None:
         """Sets the state against which `changed_paths` finds changes."""
-        await self.link.call("mark", age=self._age)
+        await self.link.call("mark")
 
     async def changed_paths(self, note: Callable[[str, Kind], object]) -> None:
         """Reports each path that was made or changed, anywhere. There may be millions."""
-        await self._list("changed_paths", lambda r: note(r[1:], Kind(r[0])), age=self._age)
-
-    async def survey(self, root: str, largest: int) -> Parcel:
-        """Sets the state against which `touched` and `collect` find changes.
-
-        Returns the files there that the image does not hold, up to that size each.
-        """
-        parcel = Parcel(root)
-        arguments = {"root": root, "age": self._age, "largest": largest}
-        await self.link.open("survey", _Sink(parcel.add), **arguments).result()
-        return parcel
-
-    async def touched(self) -> dict[str, str]:
-        """The surveyed files that were written since, with a digest if it may be the image's."""
-        return await self._digests("touched", age=self._age)
-
-    async def digests(self, paths: list[str]) -> dict[str, str]:
-        return await self._digests("digests", paths=paths)
-
-    async def collect(
-        self, root: str, *, max_bytes: int, max_files: int, changed_but: list[str] | None = None
-    ) -> Parcel:
-        """All below the root or, given the files to leave out, what changed since the survey."""
-        parcel = Parcel(root)
-        limits = {"max_bytes": max_bytes, "max_files": max_files, "changed_but": changed_but}
-        channel = self.link.open("collect", _Sink(parcel.add), root=root, **limits)
-        parcel.complete = bool(await channel.result())
-        return parcel
-
-    async def collect_paths(self, paths: Iterable[str], largest: int | None = None) -> Parcel:
-        """Links stay links. Folders come whole, unless a largest size of file is given."""
-        parcel, arguments = Parcel("/"), {"paths": sorted(paths), "largest": largest}
-        await self.link.open("collect_paths", _Sink(parcel.add), **arguments).result()
-        return parcel
-
-    @property
-    def _age(self) -> float:
-        return time.monotonic() - self.requested_at
-
-    async def _digests(self, request: str, **arguments: object) -> dict[str, str]:
-        records: list[str] = []
-        await self._list(request, records.append, **arguments)
-        return {path: digest for digest, _, path in (each.partition(" ") for each in records)}
-
-    async def _list(self, request: str, take: Callable[[str], object], **arguments: object) -> None:
         unparsed = b""
 
         def parse(data: bytes) -> None:
             nonlocal unparsed
             *records, unparsed = (unparsed + data).split(b"\0")
-            for record in records:
-                take(os.fsdecode(record))
+            for record in map(os.fsdecode, records):
+                note(record[1:], Kind(record[0]))
 
-        await self.link.open(request, _Sink(parse), **arguments).result()
+        await self.link.open("changed_paths", _Sink(parse)).result()
+
+    async def collect(self, root: str, *, max_bytes: int, max_files: int) -> Parcel:
+        """All below the root."""
+        return await self.ask("collect", root, root=root, max_bytes=max_bytes, max_files=max_files)
+
+    async def collect_paths(self, paths: Iterable[str], largest: int | None = None) -> Parcel:
+        """Links stay links. Folders come whole, unless a largest size of file is given."""
+        return await self.ask("collect_paths", paths=sorted(paths), largest=largest)
+
+    async def ask(self, request: str, below: str = "/", /, **arguments: object) -> Parcel:
+        """The records that init sends for one of its requests."""
+        parcel = Parcel(below)
+        channel = self.link.open(request, _Sink(parcel.add), **arguments)
+        parcel.complete = bool(await channel.result())
+        return parcel
 
     def _spawn(self, command: Command, protocol: asyncio.Protocol, interactive: bool) -> Process:
         channel = self.link.open(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import marshal
 import os
 
-from . import changes, files, frames, loop, processes, relay
+from . import changes, files, frames, loop, processes, records, relay, workdir
 from .contents import read_file
 
 TYPE_CHECKING = False
@@ -26,6 +26,7 @@ def _disk_free() -> bytes:
 
 
 _CALLS: dict[str, Callable[..., bytes | None]] = {
+    "backdate": changes.backdate,
     "cut_links": files.cut_links,
     "disk_free": _disk_free,
     "disk_used": changes.disk_used,
@@ -42,12 +43,15 @@ _CALLS: dict[str, Callable[..., bytes | None]] = {
 }
 _STREAMS: dict[str, Callable[..., None]] = {
     "changed_paths": changes.changed_paths,
-    "collect": changes.collect,
-    "collect_paths": changes.collect_paths,
-    "digests": changes.digests,
+    "collect": records.collect,
+    "collect_changes": workdir.collect_changes,
+    "collect_paths": records.collect_paths,
+    "compare": workdir.compare,
+    "digests": records.digests,
+    "listings": workdir.listings,
     "spawn": processes.spawn,
-    "survey": changes.survey,
-    "touched": changes.touched,
+    "survey": workdir.survey,
+    "touched": workdir.touched,
 }
 
 _unparsed = bytearray()
