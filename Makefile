@@ -4,7 +4,7 @@ SETUP := deploy/setup.sh
 # By path, since make may look a command up in the PATH that it was started with.
 BIN := .venv/bin
 
-.PHONY: demo test lint heavy catalog pairs real-model bench chaos stack constraints
+.PHONY: demo test lint heavy catalog pairs real-model bench chaos cluster stack constraints
 
 demo: ## Run a real sweep that needs no key
 	@$(SETUP) python docker redis images
@@ -46,6 +46,10 @@ bench: ## Measure a trial's overhead beside Harbor, LiteLLM and bare Docker, and
 chaos: ## Run 1,000 trials on three workers, under every fault (needs root)
 	@$(SETUP) python-dev docker redis minio images
 	$(BIN)/python -m benchmarks.chaos
+
+cluster: ## Run the backend's contract on a one-node Kubernetes, and remove it (needs root)
+	@$(SETUP) python-dev docker redis minio images kubernetes
+	$(BIN)/python -m tests.cluster
 
 stack: ## Bring up Redis, S3, workers and the dashboard in containers
 	@$(SETUP) docker compose debian stack-settings
