@@ -4,7 +4,7 @@ SETUP := deploy/setup.sh
 # By path, since make may look a command up in the PATH that it was started with.
 BIN := .venv/bin
 
-.PHONY: demo test lint heavy catalog pairs real-model bench chaos cluster stack constraints
+.PHONY: demo test lint heavy catalog pairs real-model bench chaos cluster podman arm stack constraints
 
 demo: ## Run a real sweep that needs no key
 	@$(SETUP) python docker redis images
@@ -50,6 +50,14 @@ chaos: ## Run 1,000 trials on three workers, under every fault (needs root)
 cluster: ## Run the backend's contract on a one-node Kubernetes, and remove it (needs root)
 	@$(SETUP) python-dev docker redis minio images kubernetes
 	$(BIN)/python -m tests.cluster
+
+podman: ## Run the backend's contract on a Podman of its own (needs root)
+	@$(SETUP) python-dev docker redis images podman
+	$(BIN)/python -m tests.engines.podman $(TESTS)
+
+arm: ## Run a real harness in an arm64 image, under qemu (needs root)
+	@$(SETUP) python-dev docker redis images qemu
+	$(BIN)/python -m tests.engines.qemu
 
 stack: ## Bring up Redis, S3, workers and the dashboard in containers
 	@$(SETUP) docker compose debian stack-settings

@@ -12,6 +12,7 @@ from sweepyard.orchestrator.formats import git
 from sweepyard.orchestrator.formats.sources import load_taskset
 from sweepyard.orchestrator.scheduler.planning.cells import require_distinct
 from sweepyard.orchestrator.scheduler.planning.failed import FailedTasks
+from sweepyard.orchestrator.scheduler.planning.force_build import built_from_source
 from sweepyard.orchestrator.spec.plan import Conditions, PlannedTask
 from sweepyard.orchestrator.spec.sweep import Selection, TaskEntry
 from sweepyard.orchestrator.spec.task import Environment, Resources, Task
@@ -74,6 +75,8 @@ def pack_tasks(
 ) -> tuple[PlannedTask, ...]:
     def pack(chosen: ChosenTask) -> PlannedTask:
         task, folder = chosen.task, chosen.folder
+        if conditions.force_build:
+            task = built_from_source(task, folder)
         return PlannedTask(
             taskset=chosen.taskset,
             name=task.name,

@@ -29,12 +29,14 @@ def read_environment(
             "or set environment.docker_image in task.toml."
         )
     only_files = not defined and context in folder.folders
+    built = ImageSource(context=context, build_timeout=table.build_timeout_sec)
+    named = ImageSource(
+        reference=docker_image,
+        build_timeout=built.build_timeout,
+        buildable=built if f"{context}/{DOCKERFILE}" in folder.files else None,
+    )
     environment = Environment(
-        image=ImageSource(
-            reference=docker_image or None,
-            context=None if docker_image else context,
-            build_timeout=table.build_timeout_sec,
-        ),
+        image=named if docker_image else built,
         compose=compose,
         workdir=table.workdir,
         env=table.env,
@@ -71,7 +73,8 @@ def _composed(environment: Environment, folder: TaskFolder, context: str) -> Env
     has_dockerfile = f"{context}/{DOCKERFILE}" in folder.files
     # As in Harbor, `image` only names the result where there is something to build.
     if main.image and (main.image.context or image.reference or not has_dockerfile):
-        image = image if image.reference and main.image.context else main.image
+        both = image.reference and main.image.context
+        image = image.model_copy(update={"buildable": main.image}) if both else main.image
     elif not (image.reference or has_dockerfile):
         raise BadInput(
             f"{folder.path / context / COMPOSE_FILE}: services.main has no image. "
