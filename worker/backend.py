@@ -68,6 +68,19 @@ class Image:
     """The entries of the image map that went into it."""
     local_id: str = ""
     """What is really started, if that is not `id`: a snapshot, or it with added certificates."""
+    emulated: bool = False
+    """Whether it is for another processor than the backend's."""
+
+
+@dataclass(frozen=True)
+class ImageRequest:
+    source: ImageSource = field(default_factory=ImageSource)
+    folder: Path = Path()
+    """The task's, at which the source's paths start."""
+    image_map: Mapping[str, str] = field(default_factory=dict)
+    sweep: str = ""
+    allow_hosts: Sequence[str] = ()
+    """Private hosts that its build may reach."""
 
 
 @dataclass(frozen=True)
@@ -279,18 +292,11 @@ class Backend(Protocol):
     async def problem(self) -> str | None:
         """Why no trial can run now."""
 
-    async def image(
-        self,
-        source: ImageSource,
-        folder: Path,
-        image_map: Mapping[str, str],
-        sweep: str,
-        allow_hosts: Sequence[str] = (),
-    ) -> Image:
+    async def image(self, request: ImageRequest) -> Image:
         """Pulled or built, and the same for a whole sweep. It trusts what the worker trusts."""
 
-    async def base_image(self) -> Image:
-        """The one from images/base."""
+    async def base_image(self, platform: str = "") -> Image:
+        """The one from images/base, by default for the backend's own processor."""
 
     def volume(self) -> AbstractAsyncContextManager[str]:
         """An empty volume's name."""

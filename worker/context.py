@@ -15,7 +15,7 @@ from sweepyard.orchestrator.spec.task import (
     Task,
 )
 from sweepyard.orchestrator.spec.variables import expand_env, needed_by_env
-from sweepyard.worker.backend import Backend, Image
+from sweepyard.worker.backend import Backend, Image, ImageRequest
 from sweepyard.worker.sandbox.entries import of_folder
 from sweepyard.worker.sandbox.sandbox import Sandbox
 from sweepyard.worker.sandbox.sandboxes import Sandboxes
@@ -52,7 +52,8 @@ class TaskContext:
 
     async def image(self, source: ImageSource) -> Image:
         mapped, opened = self.conditions.image_map, self.conditions.allow_hosts
-        return await self.backend.image(source, self.folder, mapped, self.sweep, opened)
+        request = ImageRequest(source, self.folder, mapped, self.sweep, opened)
+        return await self.backend.image(request)
 
     async def upload(
         self, sandbox: Sandbox, folder: str, target: str, executable: str = ""

@@ -5,4 +5,4 @@ RUN apt-get update \
  && apt-get install --yes --no-install-recommends \
       attr conntrack iproute2 libpython3-stdlib nftables python3-minimal \
  && rm -rf /var/lib/apt/lists/*
-COPY network.sh /network.sh
+COPY install_init.sh network.sh /

@@ -20,6 +20,7 @@ from sweepyard.worker.bundles.build import Builder
 from sweepyard.worker.bundles.inputs import CODE_MOUNT, BuildInputs
 from sweepyard.worker.bundles.layers import Layers, split_build
 from sweepyard.worker.bundles.sources import fetch_packed
+from sweepyard.worker.images.platforms import uname_architecture
 from sweepyard.worker.once import Exclusive, Once
 from sweepyard.worker.sandbox.sandboxes import Sandboxes
 
@@ -60,9 +61,9 @@ class Bundles:
         self._layers: dict[str, Layers | None] = {}
         self._uploads: set[asyncio.Task[None]] = set()
 
-    async def get(self, recipe: Recipe) -> Bundle:
-        """Raises Fault."""
-        whole = BuildInputs.of(recipe, self._backend.machine.arch)
+    async def get(self, recipe: Recipe, platform: str = "") -> Bundle:
+        """For images of that platform, by default the backend's own. Raises Fault."""
+        whole = BuildInputs.of(recipe, uname_architecture(platform or self._backend.machine.arch))
         return await self._once.get(("bundle", whole.key), partial(self._bundle, recipe, whole))
 
     async def folders_of(self, harness: Harness) -> dict[str, Path]:
@@ -112,7 +113,7 @@ class Bundles:
         key = inputs.key
         if cached := await self._cache.find(key):
             return cached
-        image = await self._backend.base_image()
+        image = await self._backend.base_image(inputs.architecture)
         async with AsyncExitStack() as lock:
             await lock.enter_async_context(self._exclusive(f"bundle:{key}"))
             # Another worker may have made it while this one waited for the lock.

@@ -16,6 +16,12 @@ async def install(
     specs: Sequence[str], folder: Path, *, prefix: str, architecture: str, cache: Path
 ) -> None:
     """Fills `folder` with packages that work at `prefix`. None of their scripts runs."""
+    if architecture not in _PLATFORMS:
+        raise Fault(
+            Outcome.SETUP_ERROR,
+            f"The task's image is for {architecture}, and harnesses are built only for "
+            f"{' and '.join(_PLATFORMS)}. Use another image, or --force-build.",
+        )
     platform = rattler.Subdir(_PLATFORMS[architecture])
     # Rattler's shared config names the host's mirrors and proxies.
     client = rattler.Client.from_config(rattler.Config.load_from_default_locations("sweepyard"))

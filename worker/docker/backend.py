@@ -16,14 +16,12 @@ from sweepyard.orchestrator.archive.store import Store
 from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.settings import Settings
 from sweepyard.orchestrator.spec.plan import slug
-from sweepyard.orchestrator.spec.task import ImageSource
 from sweepyard.orchestrator.units import MB
 from sweepyard.worker.backend import (
     Backend,
     BundleCache,
     Cleaner,
     Container,
-    Image,
     Machine,
     NetworkNamespace,
     SandboxSpec,
@@ -35,8 +33,10 @@ from sweepyard.worker.docker.container import DockerContainer, container_config
 from sweepyard.worker.docker.engine import Engine, connect, owned, require_limits
 from sweepyard.worker.docker.gpus import Gpus, installed_gpus
 from sweepyard.worker.docker.images.cache import ImageCache
-from sweepyard.worker.docker.images.resolver import BundledImages, TaskImages
+from sweepyard.worker.docker.images.resolver import BundledImages, EngineImages
 from sweepyard.worker.docker.network_pool import NetworkPool
+from sweepyard.worker.images.platforms import uname_architecture
+from sweepyard.worker.images.resolver import TaskImages
 from sweepyard.worker.once import Exclusive
 from sweepyard.worker.sandbox.indexes import trusted_certificates
 
@@ -63,7 +63,7 @@ class DockerBackend:
         self.machine = Machine(
             cores=info["NCPU"],
             memory_mb=info["MemTotal"] // MB,
-            arch=info["Architecture"],
+            arch=uname_architecture(engine.platform),
             gpus=installed_gpus(),
             disk=root if os.path.isdir(root) else settings.home,
         )
@@ -72,9 +72,9 @@ class DockerBackend:
         self.builds = cache.builds
         self.bundled = BundledImages(engine, cache)
         self.networks = NetworkPool(engine, self.bundled, settings.redis_url)
-        self.image = TaskImages(
-            engine, cache, self.bundled, self.networks.for_build, trusted_certificates()
-        ).get
+        confine, certificates = self.networks.for_build, trusted_certificates()
+        images = TaskImages(EngineImages(engine, cache, self.bundled, confine, certificates))
+        self.image, self.base_image = images.get, images.base
         self.bundles: BundleCache = BundleVolumes(engine, self.bundled)
         self.cleaner: Cleaner = DockerCleaner(engine)
 
@@ -96,8 +96,8 @@ class DockerBackend:
         probe.api.close()
         return None
 
-    async def base_image(self) -> Image:
-        return await self.image(ImageSource(), Path(), {}, "")
+    def waiting(self) -> tuple[str, ...]:
+        return ()
 
     def volume(self) -> AbstractAsyncContextManager[str]:
         api, name = self.engine.api, f"sweepyard-scratch-{uuid.uuid4().hex}"

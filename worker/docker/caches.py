@@ -19,7 +19,7 @@ from sweepyard.worker.backend import Removable
 from sweepyard.worker.docker.bundles import KEY as BUNDLE
 from sweepyard.worker.docker.bundles import VOLUME
 from sweepyard.worker.docker.engine import OURS, OWNER, Engine, timestamp
-from sweepyard.worker.docker.images import names
+from sweepyard.worker.images import names
 
 WARM_SECONDS = 3600
 _USED = "sweepyard.used"

@@ -57,8 +57,8 @@ class DockerCleaner:
 
     def stopped(self) -> list[Removable]:
         api, engine = self._api, self._engine
-        mine: dict[str, Any] = {"label": f"{OWNER}={engine.owner}", "status": ["exited", "dead"]}
-        listed = api.containers(all=True, filters=mine)
+        mine: dict[str, Any] = {"label": f"{OWNER}={engine.owner}"}
+        listed = [it for it in api.containers(all=True, filters=mine) if it["State"] != "running"]
         stops = _stops(api, [each["Id"] for each in listed if each["Id"] not in engine.held])
         long_ago = time.time() - 6 * _STOPPED_SECONDS
         return [_container(api, each) for each, at in stops.items() if at < long_ago]

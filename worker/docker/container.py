@@ -7,15 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sweepyard.orchestrator.units import MB
-from sweepyard.worker.backend import TOOLS, Privileges, SandboxSpec, Tmpfs, Volume
+from sweepyard.worker.backend import INIT_COMMAND, TOOLS, Privileges, SandboxSpec, Tmpfs, Volume
 from sweepyard.worker.docker.attach import Attachment
 from sweepyard.worker.docker.engine import Engine, owned
 
-# The loader is named, so that init runs the same in an image with another C library or none.
-_INIT = [
-    *(f"{TOOLS}/bin/sweepyard", "--library-path", f"{TOOLS}/lib"),
-    *(f"{TOOLS}/bin/init", "-I", "-S", "-X", "utf8", "-c", "from init.main import main; main()"),
-]
 _NAMESPACES = {
     "pid": "PidMode",
     "ipc": "IpcMode",
@@ -63,10 +58,7 @@ def container_config(
     ulimits = {"core": (0, 0), "fsize": (largest_file, largest_file), **spec.ulimits}
     host_config = {
         "NetworkMode": f"container:{network}",
-        "Mounts": [
-            {"Type": "volume", "Source": each.name, "Target": path, "ReadOnly": each.read_only}
-            for path, each in volumes.items()
-        ],
+        "Mounts": [_mount(path, each) for path, each in volumes.items()],
         "VolumesFrom": spec.snapshot_of and [spec.snapshot_of],
         "ReadonlyRootfs": spec.read_only,
         "Tmpfs": {path: _mount_options(each) for path, each in spec.tmpfs.items()},
@@ -85,13 +77,23 @@ def container_config(
     }
     return {
         "Image": spec.image.local_id or spec.image.id,
-        "Entrypoint": _INIT,
+        "Entrypoint": [*INIT_COMMAND, "from init.main import main; main()"],
         "Cmd": [],
         "User": "0:0",
         "WorkingDir": spec.cwd,
         "Env": ["LD_PRELOAD=", "LD_AUDIT=", "LC_ALL=C"],  # init loads no code of the image's
         "Healthcheck": {"Test": ["NONE"]},
         "HostConfig": host_config | _privileges(spec.privileges),
+    }
+
+
+def _mount(path: str, volume: Volume) -> dict[str, Any]:
+    return {
+        "Type": "volume",
+        "Source": volume.name,
+        "Target": path,
+        "ReadOnly": volume.read_only,
+        "VolumeOptions": {"NoCopy": not volume.from_image},
     }
 
 

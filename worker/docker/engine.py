@@ -43,6 +43,10 @@ class Engine:
         return self.api.info()
 
     @property
+    def platform(self) -> str:
+        return f"linux/{self.architecture}"
+
+    @property
     def labels(self) -> dict[str, str]:
         """For what dies with this worker. Caches that outlive it carry `OURS` alone."""
         return {OURS: "1", OWNER: self.owner}

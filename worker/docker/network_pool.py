@@ -15,6 +15,7 @@ from sweepyard.orchestrator.spec.outcome import Fault
 from sweepyard.worker.backend import SandboxLost
 from sweepyard.worker.docker.attach import attached
 from sweepyard.worker.docker.engine import OURS, Engine
+from sweepyard.worker.docker.images.builder import Confinement
 from sweepyard.worker.docker.images.resolver import BundledImages
 from sweepyard.worker.docker.network import INIT_SOURCES, NetworkContainer, Shell, open_network
 from sweepyard.worker.sandbox.host_addresses import HostAddresses
@@ -55,10 +56,10 @@ class NetworkPool:
             await asyncio.shield(self._give_back(network))
 
     @asynccontextmanager
-    async def for_build(self, allow_hosts: Sequence[str]) -> AsyncIterator[str]:
+    async def for_build(self, allow_hosts: Sequence[str]) -> AsyncIterator[Confinement]:
         async with self.lend() as network:
             await network.confine_build(allow_hosts)
-            yield f"container:{network.id}"
+            yield Confinement(f"container:{network.id}")
 
     async def aclose(self) -> None:
         if self._warming:

@@ -13,7 +13,7 @@ from sweepyard.worker.docker import caches
 from sweepyard.worker.docker.bundles import KEY
 from sweepyard.worker.docker.cleaner import DockerCleaner
 from sweepyard.worker.docker.engine import OURS, connect
-from sweepyard.worker.docker.images.names import pull_tag
+from sweepyard.worker.images.names import pull_tag
 
 pytestmark = pytest.mark.heavy
 MB = 1 << 20

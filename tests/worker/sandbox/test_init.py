@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from sweepyard.orchestrator.spec.task import ImageSource, Network
-from sweepyard.worker.backend import SandboxSpec
+from sweepyard.worker.backend import ImageRequest, SandboxSpec
 from sweepyard.worker.sandbox.init import frames
 from sweepyard.worker.sandbox.sandbox import Command
 
@@ -17,7 +17,7 @@ async def test_init_loads_no_library_that_the_image_forces_on_programs(bench, tm
     (tmp_path / "image").mkdir()
     (tmp_path / "image/Dockerfile").write_text(PRELOADING)
     sandboxes = bench.sandboxes
-    image = await bench.backend.image(ImageSource(context="image"), tmp_path, {}, "s")
+    image = await bench.backend.image(ImageRequest(ImageSource(context="image"), tmp_path))
     async with (
         sandboxes.network(Network(mode="none")) as network,
         sandboxes.open(network, SandboxSpec(image, sandboxes.limits())) as sandbox,

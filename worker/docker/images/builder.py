@@ -1,54 +1,47 @@
 """Runs one build on the engine."""
 
 import asyncio
-import io
 import json
 import re
-import tarfile
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import docker
 from docker.errors import APIError
 from docker.types import CancellableStream
-from docker.utils import exclude_paths
 
 from sweepyard.orchestrator.archive.build_logs import BuildLog
-from sweepyard.orchestrator.archive.trees import add_entries, walk
-from sweepyard.orchestrator.formats.task_folder import inside
-from sweepyard.orchestrator.formats.user_files import read_text
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.orchestrator.units import MB
 from sweepyard.worker.build_faults import build_fault
 from sweepyard.worker.docker.engine import Engine
-from sweepyard.worker.docker.images import names
 from sweepyard.worker.docker.images.store import add_tag
+from sweepyard.worker.images import names
+from sweepyard.worker.images.context import DOCKERFILE, pack_context
+from sweepyard.worker.images.resolver import ImageBuild
 from sweepyard.worker.sandbox.output import Tail
 
-_DOCKERFILE = ".sweepyard.Dockerfile"
-_IGNORE = ".dockerignore"
 _LEAST_MEMORY = 8192 * MB
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _STEP_RESULT = re.compile(r" ---> ([0-9a-f]{12})\n")
 
 
+class Confinement(NamedTuple):
+    network: str
+    """A network mode."""
+
+
 async def build(
-    engine: Engine,
-    context: Path,
-    dockerfile: str,
-    tag: str,
-    network: str,
-    timeout: float,
-    log: BuildLog | None = None,
+    engine: Engine, build: ImageBuild, confinement: Confinement, log: BuildLog | None = None
 ) -> None:
-    """`dockerfile` is the text to build by. The steps get no variable or file of the worker's."""
+    """The steps get no variable or file of the worker's."""
     api, memory = engine.api, max(_LEAST_MEMORY, engine.info["MemTotal"] // 2)
-    options = {"t": tag, "dockerfile": _DOCKERFILE, "networkmode": network, "forcerm": "1"}
+    timeout, network = build.timeout, confinement.network
+    options = {"t": build.tag, "dockerfile": DOCKERFILE, "networkmode": network, "forcerm": "1"}
     with tempfile.TemporaryFile() as packed:
-        await asyncio.to_thread(_pack, context, dockerfile, packed)
+        await asyncio.to_thread(pack_context, build.context, build.dockerfile, packed)
         # APIClient.build gives no way to stop a build; hanging up on this request does.
         reply = await asyncio.to_thread(
             api.post,
@@ -108,18 +101,3 @@ def _tag_leftovers(api: docker.APIClient, images: list[str]) -> None:
             found = api.inspect_image(image)  # type: ignore[no-untyped-call]
             if not (found["RepoTags"] or found["RepoDigests"]):
                 add_tag(api, image, names.kept(found["Id"]))
-
-
-def _pack(context: Path, dockerfile: str, packed: IO[bytes]) -> None:
-    rules = read_text(inside(context, _IGNORE)) if (context / _IGNORE).exists() else ""
-    patterns = [line.strip() for line in rules.splitlines() if not line.startswith("#")]
-    kept = exclude_paths(str(context), list(filter(None, patterns)), _DOCKERFILE) - {_IGNORE}
-    # The builder leaves these two out of `COPY .` because the second names them.
-    ours = {_DOCKERFILE: dockerfile, _IGNORE: f"{_DOCKERFILE}\n{_IGNORE}\n"}
-    with tarfile.open(fileobj=packed, mode="w") as tar:
-        add_entries(tar, [entry for entry in walk(context) if entry.name in kept])
-        for name, text in ours.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(text.encode())
-            tar.addfile(member, io.BytesIO(text.encode()))
-    packed.seek(0)

@@ -1,25 +1,24 @@
 """Puts an image on this engine, doing each build and each choice of digest once for the fleet."""
 
 import asyncio
-import hashlib
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from functools import partial
 
-from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.build_logs import BuildLogs
 from sweepyard.orchestrator.archive.store import Store
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.worker.backend import Image
 from sweepyard.worker.docker.engine import Engine
-from sweepyard.worker.docker.images import names
 from sweepyard.worker.docker.images.store import add_tag, find, load, pull, save, variant_digest
+from sweepyard.worker.images import names
+from sweepyard.worker.images.pins import Pins
 from sweepyard.worker.once import Exclusive
 
 
 class ImageCache:
     def __init__(self, engine: Engine, store: Store, exclusive: Exclusive, share: bool) -> None:
         """With `share`, images that no registry has go to other workers through the archive."""
-        self._api, self._architecture = engine.api, engine.architecture
+        self._api, self._pins = engine.api, Pins(store, exclusive, engine.platform)
         self._store, self._exclusive, self._share = store, exclusive, share
         self.builds = BuildLogs(store)
 
@@ -31,16 +30,11 @@ class ImageCache:
                 if not await self.local(tag) and not await self._load(tag):
                     await build()
                     await self._save(tag)
-        return await self._present(tag)
+        return await self.present(tag)
 
     async def pinned(self, name: str, platform: str, sweep: str) -> Image:
         """The image that the name meant when this sweep first used it."""
-        identity = f"{names.canonical(name)} {platform} {self._architecture}"
-        key = layout.image_pin(sweep, hashlib.sha256(identity.encode()).hexdigest()[:32])
-        pin = await self._read(key)
-        if pin is None:
-            async with self._exclusive(key):
-                pin = await self._read(key) or await self._pin(key, name, platform)
+        pin = await self._pins.get(name, platform, sweep, partial(self._choose, name, platform))
         if "@" in pin:
             return await self.current(pin, platform)
         if image := await self._keep(pin):
@@ -71,10 +65,15 @@ class ImageCache:
     async def local(self, reference: str) -> Image | None:
         return await asyncio.to_thread(find, self._api, reference)
 
+    async def present(self, reference: str) -> Image:
+        if image := await self.local(reference):
+            return image
+        raise Fault(Outcome.INFRA_ERROR, f"The image {reference} vanished from the engine.")
+
     async def tag(self, image_id: str, tag: str) -> None:
         await asyncio.to_thread(add_tag, self._api, image_id, tag)
 
-    async def _pin(self, key: str, name: str, platform: str) -> str:
+    async def _choose(self, name: str, platform: str) -> str:
         """A registry's digest, or else the image's id."""
         image = await self.current(name, platform)
         digests = (
@@ -84,8 +83,7 @@ class ImageCache:
         if pin == image.id:
             await self._keep(pin)
             await self._save(names.kept(pin))
-        await asyncio.to_thread(self._store.create, key, pin.encode())
-        return await self._read(key) or pin
+        return pin
 
     async def _keep(self, image_id: str) -> Image | None:
         """Under a tag of ours, it stays when the user's own moves on to a new build."""
@@ -98,16 +96,11 @@ class ImageCache:
             await self._load(tag)
         return await self.local(tag)
 
-    async def _read(self, key: str) -> str | None:
-        with suppress(FileNotFoundError):
-            return (await asyncio.to_thread(self._store.read, key)).decode()
-        return None
-
     async def _pull(self, reference: str, platform: str) -> Image:
         await pull(self._api, reference, platform)
-        image = await self._present(reference)
+        image = await self.present(reference)
         await self.tag(image.id, names.pull_tag(reference, image.id))
-        return await self._present(reference)
+        return await self.present(reference)
 
     async def _load(self, reference: str) -> bool:
         return self._share and await asyncio.to_thread(load, self._api, self._store, reference)
@@ -115,11 +108,6 @@ class ImageCache:
     async def _save(self, reference: str) -> None:
         if self._share:
             await asyncio.to_thread(save, self._api, self._store, reference)
-
-    async def _present(self, reference: str) -> Image:
-        if image := await self.local(reference):
-            return image
-        raise Fault(Outcome.INFRA_ERROR, f"The image {reference} vanished from the engine.")
 
 
 def _suits(image: Image, platform: str) -> bool:

@@ -1,41 +1,31 @@
-"""From a task's description of its image to an image on this engine."""
+"""The images on this engine: Sweepyard's own, and those of tasks."""
 
 import asyncio
-import hashlib
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import structlog
 
-from sweepyard.orchestrator.archive.build_logs import BuildLog
-from sweepyard.orchestrator.archive.packs import folder_digest
-from sweepyard.orchestrator.bundled import IMAGES
-from sweepyard.orchestrator.errors import BadInput
-from sweepyard.orchestrator.formats.task_folder import inside
-from sweepyard.orchestrator.formats.user_files import read_text
-from sweepyard.orchestrator.spec.outcome import Fault, Outcome
-from sweepyard.orchestrator.spec.task import ImageSource
 from sweepyard.worker.backend import Image
 from sweepyard.worker.docker.engine import Engine
-from sweepyard.worker.docker.images import builder, names
+from sweepyard.worker.docker.images import builder, volumes
+from sweepyard.worker.docker.images.builder import Confinement
 from sweepyard.worker.docker.images.cache import ImageCache
-from sweepyard.worker.docker.images.dockerfile import parse
-from sweepyard.worker.docker.images.lowering import Parent, lower
-from sweepyard.worker.docker.images.names import BASE
 from sweepyard.worker.docker.images.trust import CertificateLayer
+from sweepyard.worker.images import names
+from sweepyard.worker.images.lowering import Parents
+from sweepyard.worker.images.platforms import processor
+from sweepyard.worker.images.resolver import KEPT_SECONDS, ImageBuild, bundled_build, bundled_tag
 from sweepyard.worker.once import Once
 from sweepyard.worker.sandbox.indexes import Certificates
 
-BuildNetwork = Callable[[Sequence[str]], AbstractAsyncContextManager[str]]
-"""Lends the network mode of a task's build, given the private hosts that the user allows."""
+Confine = Callable[[Sequence[str]], AbstractAsyncContextManager[Confinement]]
+"""Lends a task's build its network, given the private hosts that the user allows."""
 
 _LOCAL_DEBIAN = "sweepyard-debian:bookworm"
-_BUNDLED_TIMEOUT = 3600
-_KEPT_SECONDS = 5  # Briefly, so that a removed image is fetched again and `retry` builds again.
 
 _log = structlog.get_logger()
 
@@ -45,105 +35,77 @@ class BundledImages:
 
     def __init__(self, engine: Engine, cache: ImageCache) -> None:
         self._engine, self._cache = engine, cache
-        self._once = Once(keep_seconds=_KEPT_SECONDS, keep_fault_seconds=_KEPT_SECONDS)
+        self._once = Once(keep_seconds=KEPT_SECONDS, keep_fault_seconds=KEPT_SECONDS)
 
-    async def get(self, name: str) -> Image:
-        return _used(self._engine, await self._once.get(name, partial(self._obtain, name)))
+    async def get(self, name: str, platform: str = "") -> Image:
+        key = name, platform or self._engine.platform
+        return _used(self._engine, await self._once.get(key, partial(self._obtain, *key)))
 
-    async def _obtain(self, name: str) -> Image:
-        engine, context = self._engine, IMAGES / name
-        args = {"DEBIAN": _LOCAL_DEBIAN} if await self._cache.local(_LOCAL_DEBIAN) else {}
-        tag = _tag(engine, name, folder_digest(context), *args.values())
+    async def _obtain(self, name: str, platform: str) -> Image:
+        native = platform == self._engine.platform
+        stand_in = _LOCAL_DEBIAN if native else f"{_LOCAL_DEBIAN}-{processor(platform)}"
+        args = {"DEBIAN": stand_in} if await self._cache.local(stand_in) else {}
 
         async def build() -> None:
-            text = await _lowered(engine, context / "Dockerfile", args, None, self._cache.current)
-            async with self._cache.builds.open(f"image {name}", tag.partition(":")[2]) as log:
-                await _build(engine, tag, context, text, _BUNDLED_TIMEOUT, "default", log)
+            parents = Parents(lambda debian, _: self._debian(debian, platform))
+            planned = await bundled_build(name, platform, args, parents)
+            await _build(self._engine, self._cache, planned, Confinement("default"))
 
-        image = await self._cache.built(tag, build)
-        # So that a task's author can `docker run sweepyard-base`.
-        await self._cache.tag(image.id, f"sweepyard-{name}:latest")
+        image = await self._cache.built(bundled_tag(name, platform, args), build)
+        if native:  # So that a task's author can `docker run sweepyard-base`.
+            await self._cache.tag(image.id, f"sweepyard-{name}:latest")
         return image
 
+    async def _debian(self, name: str, platform: str) -> Image:
+        """A pull for another platform moves the name, which tasks and the user also build on."""
+        earlier, image = await self._cache.local(name), await self._cache.current(name, platform)
+        if not earlier or earlier.id == image.id:
+            return image
+        await self._cache.tag(earlier.id, name)
+        return replace(image, reference=image.id)
 
-class TaskImages:
+
+class EngineImages:
+    """The `ImageStore` of the Docker backend."""
+
     def __init__(
         self,
         engine: Engine,
         cache: ImageCache,
         bundled: BundledImages,
-        build_network: BuildNetwork,
+        confine: Confine,
         certificates: Certificates,
     ) -> None:
-        self._engine, self._cache, self._bundled = engine, cache, bundled
-        self._build_network = build_network
+        self.platform = engine.platform
+        self._engine, self._cache, self._bundled, self._confine = engine, cache, bundled, confine
         self._certificates = CertificateLayer(engine, certificates)
-        self._once = Once(keep_seconds=_KEPT_SECONDS, keep_fault_seconds=_KEPT_SECONDS)
+        self._once = Once()
 
-    async def get(
-        self,
-        source: ImageSource,
-        folder: Path,
-        image_map: Mapping[str, str],
-        sweep: str,
-        allow_hosts: Sequence[str] = (),
-    ) -> Image:
-        named = partial(self._named, image_map, sweep)
-        if source.reference or source.context is None:
-            return await self._trusting(await named(source.reference or BASE, ""))
-        build = partial(self._from_dockerfile, source, folder, named, allow_hosts)
-        key = (sweep, source.fingerprint(), None if source.context_digest else folder)
-        return await self._trusting(_used(self._engine, await self._once.get(key, build)))
+    async def base(self, platform: str) -> Image:
+        return await self._bundled.get("base", platform)
 
-    async def _trusting(self, image: Image) -> Image:
-        layered = _used(self._engine, await self._certificates.added_to(image))
-        return replace(image, env=layered.env, local_id=layered.id)
+    async def pinned(self, name: str, platform: str, sweep: str) -> Image:
+        return _used(self._engine, await self._cache.pinned(name, platform, sweep))
 
-    async def _named(
-        self, image_map: Mapping[str, str], sweep: str, name: str, platform: str
-    ) -> Image:
-        mapped = names.map_entry(name, image_map)
-        name = next(iter(mapped.values()), name)
-        if not names.is_reference(name):
-            raise Fault(Outcome.SETUP_ERROR, f"{name!r:.200} is not the name of an image.")
-        if names.canonical(name) == names.canonical(BASE):
-            image = await self._bundled.get("base")
-        else:
-            platform = names.canonical_platform(platform)
-            pinned = partial(self._cache.pinned, name, platform, sweep)
-            image = _used(self._engine, await self._once.get((sweep, name, platform), pinned))
-        return replace(image, mapped=mapped)
+    async def built(self, build: ImageBuild) -> Image:
+        async def confined() -> None:
+            async with self._confine(build.allow_hosts) as confinement:
+                await _build(self._engine, self._cache, build, confinement)
 
-    async def _from_dockerfile(
-        self, source: ImageSource, folder: Path, named: Parent, allow_hosts: Sequence[str]
-    ) -> Image:
-        mapped: dict[str, str] = {}
+        return _used(self._engine, await self._cache.built(build.tag, confined))
 
-        async def parent(name: str, platform: str) -> Image:
-            image = await named(name, platform)
-            mapped.update(image.mapped)
-            return _used(self._engine, await self._certificates.added_to(image))
+    async def trusting(self, image: Image) -> Image:
+        return _used(self._engine, await self._certificates.added_to(image))
 
-        path = Path(source.context or "", source.dockerfile)
-        try:
-            context = inside(folder, source.context or "")
-            text = await _lowered(
-                self._engine, inside(folder, path), source.args, source.target, parent
-            )
-            digest = source.context_digest or await asyncio.to_thread(folder_digest, context)
-            tag = _tag(self._engine, "image", digest, text)
-            build = partial(self._confined_build, tag, context, text, source, allow_hosts)
-            return replace(await self._cache.built(tag, build), mapped=mapped)
-        except (BadInput, ValueError) as error:
-            raise Fault(Outcome.SETUP_ERROR, f"Cannot build {path}: {error}") from error
+    async def without_volumes(self, image: Image) -> Image:
+        tag = names.derived(image, "no volumes")
 
-    async def _confined_build(
-        self, tag: str, context: Path, text: str, source: ImageSource, allow_hosts: Sequence[str]
-    ) -> None:
-        # A compose file's build arguments may come from variables that were passed on.
-        logged = self._cache.builds.open("task image", tag.partition(":")[2], source.args.values())
-        async with logged as log, self._build_network(allow_hosts) as network:
-            await _build(self._engine, tag, context, text, source.build_timeout, network, log)
+        async def copy() -> Image:
+            if not await self._cache.local(tag):
+                await asyncio.to_thread(volumes.copy_without, self._engine.api, image.id, tag)
+            return await self._cache.present(tag)
+
+        return _used(self._engine, await self._once.get(tag, copy))
 
 
 def _used(engine: Engine, image: Image) -> Image:
@@ -151,23 +113,10 @@ def _used(engine: Engine, image: Image) -> Image:
     return image
 
 
-def _lowered(
-    engine: Engine, path: Path, args: Mapping[str, str], target: str | None, parent: Parent
-) -> Awaitable[str]:
-    arch = engine.architecture
-    platform = {"PLATFORM": f"linux/{arch}", "OS": "linux", "ARCH": arch, "VARIANT": ""}
-    automatic = {side + key: platform[key] for side in ("BUILD", "TARGET") for key in platform}
-    return lower(parse(read_text(path), args, automatic), args, target, parent)
-
-
-def _tag(engine: Engine, kind: str, *ingredients: str) -> str:
-    digest = hashlib.sha256("\0".join((engine.architecture, *ingredients)).encode())
-    return f"sweepyard-{kind}:{digest.hexdigest()[:32]}"
-
-
 async def _build(
-    engine: Engine, tag: str, context: Path, text: str, timeout: float, network: str, log: BuildLog
+    engine: Engine, cache: ImageCache, build: ImageBuild, confinement: Confinement
 ) -> None:
-    _log.info("image.building", image=tag)
-    await builder.build(engine, context, text, tag, network, timeout, log)
-    _log.info("image.built", image=tag)
+    async with cache.builds.open(build.subject, build.tag.partition(":")[2], build.secrets) as log:
+        _log.info("image.building", image=build.tag)
+        await builder.build(engine, build, confinement, log)
+        _log.info("image.built", image=build.tag)

@@ -6,19 +6,21 @@ import re
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import docker
 import stamina
 import zstandard
 from docker.errors import APIError, ImageNotFound
+from docker.utils import parse_repository_tag
 
 from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.store import Store
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
-from sweepyard.worker.backend import Image, ImageHealthcheck
+from sweepyard.worker.backend import Image
 from sweepyard.worker.build_faults import build_fault
-from sweepyard.worker.docker.images import names
+from sweepyard.worker.images import names
+from sweepyard.worker.images.config import image_from
 
 _CHUNK = 2**20
 _RATE_LIMITED = re.compile(r"(?i)too ?many ?requests|rate (limit|exceeded)")
@@ -30,32 +32,17 @@ def find(api: docker.APIClient, reference: str) -> Image | None:
         found = api.inspect_image(reference)  # type: ignore[no-untyped-call]
     except ImageNotFound:
         return None
-    config = found["Config"] or {}
-    check = config.get("Healthcheck") or {}
-    interval, timeout, start = (
-        check.get(key, 0) / 1e9 for key in ("Interval", "Timeout", "StartPeriod")
-    )
-    return Image(
-        id=found["Id"],
+    return image_from(
+        found["Config"] or {},
+        image_id=found["Id"],
         reference=reference,
-        user=config.get("User") or "",
-        workdir=config.get("WorkingDir") or "",
-        env=dict(entry.partition("=")[::2] for entry in config.get("Env") or ()),
-        entrypoint=tuple(config.get("Entrypoint") or ()),
-        volumes=tuple(config.get("Volumes") or ()),
-        command=tuple(config.get("Cmd") or ()),
-        healthcheck=ImageHealthcheck(
-            tuple(check.get("Test") or ()), interval, timeout, start, check.get("Retries", 0)
-        ),
-        triggers=tuple(config.get("OnBuild") or ()),
         platform=f"{found['Os']}/{found['Architecture']}".strip("/"),
         digests=_registry_digests(found),
     )
 
 
 def add_tag(api: docker.APIClient, image_id: str, tag: str) -> None:
-    repository, _, name = tag.partition(":")
-    api.tag(image_id, repository, name)
+    api.tag(image_id, *parse_repository_tag(tag))
 
 
 def variant_digest(api: docker.APIClient, reference: str, platform: str) -> str:
@@ -131,11 +118,15 @@ def load(api: docker.APIClient, store: Store, reference: str) -> bool:
     except FileNotFoundError:
         return False
     with stream, zstandard.open(stream) as tar:
-        chunks = iter(partial(tar.read, _CHUNK), b"")
-        for event in api.load_image(chunks):  # type: ignore[no-untyped-call]
-            if "error" in event:
-                raise Fault(Outcome.INFRA_ERROR, f"Cannot load {reference}: {event['error']}")
+        load_tar(api, tar, reference)
     return True
+
+
+def load_tar(api: docker.APIClient, tar: IO[bytes], reference: str) -> None:
+    chunks = iter(partial(tar.read, _CHUNK), b"")
+    for event in api.load_image(chunks):  # type: ignore[no-untyped-call]
+        if "error" in event:
+            raise Fault(Outcome.INFRA_ERROR, f"Cannot load {reference}: {event['error']}")
 
 
 def _archive_key(reference: str) -> str:

@@ -5,6 +5,7 @@ import pytest
 from docker.errors import NotFound
 
 from sweepyard.orchestrator.spec.task import ImageSource
+from sweepyard.worker.backend import ImageRequest
 from tests.task_files import write_files
 
 
@@ -32,7 +33,8 @@ def build(bench, tmp_path, forget):
         text = f"{dockerfile}\nLABEL test={folder.name}\n"
         write_files(folder, {"Dockerfile": text} | (files or {}))
         source = ImageSource(context=".", **source)
-        built.append(await bench.backend.image(source, folder, image_map or {}, "test", opened))
+        request = ImageRequest(source, folder, image_map or {}, "test", opened)
+        built.append(await bench.backend.image(request))
         return built[-1]
 
     yield build

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
-from sweepyard.worker.docker.images import names
+from sweepyard.worker.images import names
 from tests.waiting import wait_until
 
 
@@ -57,6 +57,20 @@ async def test_owners_volumes_and_arguments_are_as_buildkit_has_them(build):
     """
     image = await build(dockerfile)
     assert run(image, "stat -c %U /usr /new; cat file").split() == ["root", "nobody", "kept"]
+
+
+async def test_what_is_written_below_a_parents_volume_is_kept(build):
+    parent = await build('FROM sweepyard-base\nRUN mkdir /a; touch /a/0\nVOLUME /a\nCMD ["own"]')
+    dockerfile = f"""
+        FROM {parent.reference} AS first
+        RUN touch /a/1
+        VOLUME "/b c"
+        FROM first
+        RUN mkdir -p "/b c"; touch /a/2 "/b c/3"
+    """
+    image = await build(dockerfile)
+    assert run(image, "basename -a /a/* /b?c/*").split() == ["0", "1", "2", "3"]
+    assert (sorted(image.volumes), image.command) == (["/a", "/b c"], ("own",))
 
 
 async def test_the_context_is_the_tasks_own_less_what_it_ignores(build):

@@ -11,9 +11,12 @@ import structlog
 
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.orchestrator.spec.task import ImageSource
-from sweepyard.worker.docker.images import names
+from sweepyard.worker.backend import ImageRequest
+from sweepyard.worker.docker.images.builder import Confinement
 from sweepyard.worker.docker.images.cache import ImageCache
-from sweepyard.worker.docker.images.resolver import BundledImages, TaskImages
+from sweepyard.worker.docker.images.resolver import BundledImages, EngineImages
+from sweepyard.worker.images import names
+from sweepyard.worker.images.resolver import TaskImages
 from sweepyard.worker.sandbox.indexes import Certificates
 from tests.task_files import write_files
 from tests.worker.docker.images.loopback_registry import Registry
@@ -22,10 +25,8 @@ from tests.worker.docker.images.loopback_registry import Registry
 def task_images(bench, exclusive, share):
     engine = bench.backend.engine
     cache = ImageCache(engine, bench.store, exclusive, share)
-    offline = nullcontext("none")
-    return TaskImages(
-        engine, cache, BundledImages(engine, cache), lambda _: offline, Certificates()
-    )
+    bundled, offline = BundledImages(engine, cache), nullcontext(Confinement("none"))
+    return TaskImages(EngineImages(engine, cache, bundled, lambda _: offline, Certificates()))
 
 
 @pytest.fixture
@@ -37,7 +38,8 @@ def get(bench, tmp_path, forget):
         return task_images(bench, locks.__getitem__, share=True)
 
     async def get(sweep="one", images=None, **source):
-        got.append(await (images or worker()).get(ImageSource(**source), tmp_path, {}, sweep))
+        request = ImageRequest(ImageSource(**source), tmp_path, sweep=sweep)
+        got.append(await (images or worker()).get(request))
         return got[-1]
 
     get.worker = worker

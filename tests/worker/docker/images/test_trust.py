@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from sweepyard.orchestrator.spec.task import ImageSource
+from sweepyard.worker.backend import ImageRequest
 from tests.task_files import write_files
 from tests.waiting import wait_until
 from tests.worker.trials import open_bench, scoring
@@ -95,7 +96,7 @@ async def test_an_image_with_no_shell_and_no_roots_gets_them(server, tmp_path):
     (tmp_path / "bare").mkdir()
     (tmp_path / "bare/Dockerfile").write_text("FROM scratch\nCOPY Dockerfile /\nENV PIP_CERT=/own")
     async with open_bench(tmp_path) as bench:
-        image = await bench.backend.image(ImageSource(context="bare"), tmp_path, {}, "s")
+        image = await bench.backend.image(ImageRequest(ImageSource(context="bare"), tmp_path))
     bundle = bundle_that_trusts(server, image, image.env["SSL_CERT_FILE"], tmp_path)
     assert bundle.count("BEGIN CERTIFICATE") > 100
     assert image.env["PIP_CERT"] == "/own"
@@ -112,7 +113,7 @@ async def test_a_store_laid_out_as_red_hats_keeps_its_links_and_its_own_roots(se
     """
     write_files(tmp_path / "image", {"Dockerfile": dockerfile})
     async with open_bench(tmp_path) as bench:
-        image = await bench.backend.image(ImageSource(context="image"), tmp_path, {}, "s")
+        image = await bench.backend.image(ImageRequest(ImageSource(context="image"), tmp_path))
     bundle = bundle_that_trusts(server, image, real, tmp_path)
     assert bundle.startswith("its own")
     assert image.env["PIP_CERT"] == link

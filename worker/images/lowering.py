@@ -1,29 +1,28 @@
-"""Rewrites a Dockerfile for Docker's classic builder.
+"""Rewrites a Dockerfile for Docker's classic builder, and so for any builder.
 
 BuildKit cannot join our network, so its builds could reach the host and private ranges. What
 it adds to the syntax is therefore spelt out in classic instructions. So is `ADD URL`, which the
 engine itself would fetch, from the host's network. What cannot be spelt out raises ValueError.
 """
 
+import json
 import posixpath
 import re
 import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from sweepyard.worker.backend import Image
-from sweepyard.worker.docker.images import classic
-from sweepyard.worker.docker.images.dockerfile import (
+from sweepyard.worker.images import classic
+from sweepyard.worker.images.dockerfile import (
     Dockerfile,
     Instruction,
     declared,
     expand,
     words,
 )
-from sweepyard.worker.docker.images.names import BASE
-
-Parent = Callable[[str, str], Awaitable[Image]]
-"""Gives the local image for a name and a platform."""
+from sweepyard.worker.images.names import BASE
 
 _FLAGS = {
     "RUN": {"mount", "network"},
@@ -31,6 +30,12 @@ _FLAGS = {
     "ADD": {"chown", "chmod", "link", "checksum"},
 }
 _PLAIN_ADD = re.compile(r"(?i)(?!\s*add\b).*|add[\w\s./*-]*", re.DOTALL)
+
+
+class Parents(NamedTuple):
+    named: Callable[[str, str], Awaitable[Image]]
+    """Gives the image for a name and a platform."""
+    without_volumes: Callable[[Image], Awaitable[Image]] | None = None
 
 
 @dataclass
@@ -41,6 +46,8 @@ class _Scope:
     env: dict[str, str] = field(default_factory=dict)
     user: str = ""
     workdir: str = "/"
+    volumes: tuple[str, ...] = ()
+    """Declared last of all, as the builder drops what is written below one from then on."""
     arguments: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -49,48 +56,60 @@ class _Scope:
 
 
 async def lower(
-    dockerfile: Dockerfile, given: Mapping[str, str], target: str | None, parent: Parent
+    dockerfile: Dockerfile, given: Mapping[str, str], target: str | None, parents: Parents
 ) -> str:
-    lowering = _Lowering(dockerfile, given, parent)
+    lowering = _Lowering(dockerfile, given, parents)
     names = [stage.name for stage in dockerfile.stages]
     if target and target.lower() not in names:
         raise ValueError(f"It has no stage named {target!r}.")
-    await lowering.stage(names.index(target.lower()) if target else len(names) - 1)
+    last = await lowering.stage(names.index(target.lower()) if target else len(names) - 1)
+    if last.volumes:
+        lowering.lines.append(f"VOLUME {json.dumps([*map(classic.quoted, last.volumes)])}")
     return "\n".join(lowering.lines) + "\n"
 
 
 class _Lowering:
     """Writes each stage after those that it needs, so that unused ones are left out."""
 
-    def __init__(self, dockerfile: Dockerfile, given: Mapping[str, str], parent: Parent) -> None:
-        self._file, self._given, self._parent = dockerfile, given, parent
+    def __init__(self, dockerfile: Dockerfile, given: Mapping[str, str], parents: Parents) -> None:
+        self._file, self._given, self._parents = dockerfile, given, parents
         self._scopes: dict[int, _Scope] = {}
         self.lines: list[str] = []
 
     async def stage(self, number: int) -> _Scope:
         if number not in self._scopes:
             stage = self._file.stages[number]
-            base = await self._source(stage.base, number, stage.platform)
+            base = await self._source(stage.base, number, stage.platform, built_on=True)
             scope = replace(base, name=f"stage-{number}")
             lines = [f"FROM {base.name} AS {scope.name}"]
             lines += classic.arguments(scope.arguments)
-            # The classic builder drops what is written to a volume once it is declared.
-            for instruction in sorted(stage.instructions, key=lambda each: each.name == "VOLUME"):
+            for instruction in stage.instructions:
                 lines += await self._instruction(instruction, scope, number)
             self.lines += lines
             self._scopes[number] = scope
         return self._scopes[number]
 
-    async def _source(self, name: str, before: int, platform: str = "") -> _Scope:
+    async def _source(
+        self, name: str, before: int, platform: str = "", built_on: bool = False
+    ) -> _Scope:
         for number, stage in enumerate(self._file.stages[:before]):
             if name.lower() in (stage.name, str(number)):
                 return await self.stage(number)
         if name == "scratch":
             return _Scope(name)
-        image = await self._parent(name, platform)
+        image = await self._parents.named(name, platform)
         for trigger in image.triggers:
             _check_trigger(trigger)
-        return _Scope(image.reference, image.env, image.user, image.workdir or "/")
+        scope = _Scope(image.reference, image.env, image.user, image.workdir or "/")
+        strip = self._parents.without_volumes
+        if strip and built_on and image.volumes and (image.triggers or self._runs_commands()):
+            scope.name, scope.volumes = (await strip(image)).reference, image.volumes
+        return scope
+
+    def _runs_commands(self) -> bool:
+        """Only they lose their writes. Without any, the parent need not be copied."""
+        steps = (each for stage in self._file.stages for each in stage.instructions)
+        return any(each.name in ("RUN", "ONBUILD") for each in steps)
 
     async def _instruction(self, instruction: Instruction, scope: _Scope, stage: int) -> list[str]:
         name, text = instruction.name, instruction.text
@@ -103,6 +122,11 @@ class _Lowering:
                 return await self._copy(instruction, scope, stage)
             case "ARG":
                 return self._arg(instruction, scope)
+            case "VOLUME":
+                if not (paths := _paths(instruction, scope.variables)):
+                    raise ValueError("VOLUME needs a path.")
+                scope.volumes += tuple(paths)
+                return []
             case "ONBUILD":
                 _check_trigger(text)
             case "ENV" | "USER":
@@ -167,8 +191,7 @@ class _Lowering:
 
     async def _copy(self, copy: Instruction, scope: _Scope, stage: int) -> list[str]:
         variables = scope.variables
-        written = [expand(word, variables) for word in copy.exec_form or ()]
-        *sources, target = written or words(copy.text, variables) or [""]
+        *sources, target = _paths(copy, variables) or [""]
         if not sources:
             raise ValueError(f"`{copy}` needs a source and a destination.")
         if len(sources) > 1:
@@ -206,12 +229,17 @@ class _Lowering:
 
     async def _helper_stage(self, steps: list[str]) -> str:
         """Adds a stage that prepares files in /out, and returns the flag that copies from it."""
-        base, name = (await self._parent(BASE, "")).reference, f"helper-{len(self.lines)}"
+        base, name = (await self._parents.named(BASE, "")).reference, f"helper-{len(self.lines)}"
         self.lines += [f"FROM {base} AS {name}", "WORKDIR /out", *steps]
         return f"--from={name}"
 
     async def _from_flag(self, name: str, stage: int) -> list[str]:
         return [f"--from={(await self._source(name, stage)).name}"] if name else []
+
+
+def _paths(instruction: Instruction, variables: Mapping[str, str]) -> list[str]:
+    written = [expand(word, variables) for word in instruction.exec_form or ()]
+    return written or words(instruction.text, variables)
 
 
 def _track(name: str, text: str, scope: _Scope) -> None:
@@ -230,5 +258,7 @@ def _track(name: str, text: str, scope: _Scope) -> None:
 
 
 def _check_trigger(trigger: str) -> None:
+    if re.match(r"(?i)\s*volume\b", trigger):
+        raise ValueError(f"ONBUILD {trigger} would drop what later steps write there. Use VOLUME.")
     if not _PLAIN_ADD.fullmatch(trigger):
         raise ValueError(f"ONBUILD {trigger} could fetch from the host's network. Use COPY.")

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 
-from sweepyard.worker.docker.images.dockerfile import Instruction
+from sweepyard.worker.images.dockerfile import Instruction
 
 
 def arguments(values: dict[str, str]) -> list[str]:

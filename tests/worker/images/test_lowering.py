@@ -2,23 +2,30 @@
 
 import asyncio
 import subprocess
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sweepyard.worker.backend import Image
-from sweepyard.worker.docker.images.dockerfile import parse
-from sweepyard.worker.docker.images.lowering import lower
-from sweepyard.worker.docker.images.names import canonical_platform, map_entry
+from sweepyard.worker.images.dockerfile import parse
+from sweepyard.worker.images.lowering import Parents, lower
+from sweepyard.worker.images.names import map_entry
+from sweepyard.worker.images.platforms import canonical_platform
 
 
 def lowered(text, target=None, **args):
     async def parent(name, platform):
         triggers = ("ADD $URL /x",) if name == "trap" else ()
-        return Image("", f"<{name}>", "", "", {"HOME": "/h"}, (), (), triggers=triggers)
+        volumes = ("/data",) if name == "db" else ()
+        return Image("", f"<{name}>", "", "", {"HOME": "/h"}, (), volumes, triggers=triggers)
 
-    return asyncio.run(lower(parse(text, args, {}), args, target, parent)).rstrip("\n").split("\n")
+    async def without_volumes(image):
+        return replace(image, reference=f"{image.reference}-bare", volumes=())
+
+    lowering = lower(parse(text, args, {}), args, target, Parents(parent, without_volumes))
+    return asyncio.run(lowering).rstrip("\n").split("\n")
 
 
 def test_every_image_that_a_build_uses_goes_through_the_map_and_no_other():
@@ -35,6 +42,18 @@ def test_every_image_that_a_build_uses_goes_through_the_map_and_no_other():
     assert all(name in lines for name in ("<a:2>", "<b>", "<c>", "--from=stage-0"))
     assert "unused" not in lines
     assert lowered(text, target="ONE") == ["FROM <a:1> AS stage-0"]
+
+
+def test_no_volume_is_declared_until_every_command_has_run():
+    text = "FROM db AS a\nENV D=/x\nVOLUME $D\nFROM a\nENV D=/y\nRUN true"
+    lines = lowered(text)
+    assert lines[0] == "FROM <db>-bare AS stage-0"
+    assert [line for line in lines if "VOLUME" in line] == lines[-1:] == ['VOLUME ["/data", "/x"]']
+
+
+@pytest.mark.parametrize("text", ["FROM db\nCOPY a /data", "FROM a\nCOPY --from=db a b\nRUN true"])
+def test_a_parent_is_not_copied_where_no_write_could_be_lost(text):
+    assert "bare" not in "".join(lowered(text))
 
 
 def test_lines_join_across_comments_and_blank_lines():
@@ -71,6 +90,7 @@ def test_the_engine_is_never_asked_to_fetch_a_url(lines):
         ("FROM a\nCOPY --parents a b", "--parents"),
         ("FROM a\nADD git@host:a.git /a", "RUN git clone"),
         ("FROM a\nONBUILD ADD http://x/y /", "ONBUILD"),
+        ("FROM a\nONBUILD VOLUME /a", "would drop"),
         ("FROM trap", "ONBUILD"),
         ("FROM a\n" * 101, "100 stages"),
         ("FROM a\nARG A=xx\n" + "ARG A=$A$A\n" * 40, "the limit"),

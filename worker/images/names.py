@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Collection, Mapping
 
-from docker.utils import parse_repository_tag
+from sweepyard.worker.backend import Image
 
 BASE = "sweepyard-base"
 """In a task, this name means the image that is built from images/base."""
@@ -13,8 +13,8 @@ KEPT = "sweepyard-image"
 
 _PULLED = "sweepyard-pulled"
 _OUR_REPOSITORIES = (KEPT, _PULLED, BASE, "sweepyard-tools", "sweepyard-redis")
-_PROCESSORS = {"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64", "i386": "386"}
 _HUB = re.compile(r"^((index\.|registry-1\.)?docker\.io/)?(library/(?=[^/]*$))?")
+_TAG = re.compile(r":[^:/]+$")
 _REFERENCE = re.compile(r"\w[\w.-]*(:\d+)?(/\w[\w.-]*)*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?", re.ASCII)
 
 
@@ -23,23 +23,23 @@ def is_reference(name: str) -> bool:
 
 
 def repository(reference: str) -> str:
-    return _HUB.sub("", parse_repository_tag(reference.partition("@")[0])[0])
+    return _HUB.sub("", _TAG.sub("", reference.partition("@")[0]))
 
 
 def canonical(reference: str) -> str:
     short = _HUB.sub("", reference)
-    return short if parse_repository_tag(short)[1] else f"{short}:latest"
-
-
-def canonical_platform(platform: str) -> str:
-    """As an image states it: linux/amd64 for x86_64. Empty for none."""
-    processor = platform.lower().removeprefix("linux").removeprefix("/").partition("/")[0]
-    return f"linux/{_PROCESSORS.get(processor, processor)}" if processor else ""
+    return short if _TAG.search(short) else f"{short}:latest"
 
 
 def kept(image_id: str) -> str:
     """Engines' image stores give one image different ids, but a tag travels with it."""
     return f"{KEPT}:{image_id.removeprefix('sha256:')}"
+
+
+def derived(image: Image, change: str) -> str:
+    """The same on each worker that makes that change, so that they can share builds on it."""
+    identity = f"{image.reference} {image.platform} {change}"
+    return f"{KEPT}:{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 
 
 def pull_tag(reference: str, image_id: str) -> str:

@@ -1,0 +1,1 @@
+"""From what a task says of its image to what a backend must pull or build."""
