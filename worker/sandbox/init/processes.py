@@ -73,16 +73,16 @@ def signal_agent(*, number: int) -> bytes:
     """Signals each of the agent's processes, and returns how many there were."""
     _reap()
     # Without the stop, a process that keeps forking and exiting outruns the scan.
-    _signal_quietly(-1, _signal.SIGSTOP)
+    signal_quietly(-1, _signal.SIGSTOP)
     marked = [int(pid) for pid in os.listdir("/proc") if pid.isdigit() and _is_agent(pid)]
     for pid in marked:
-        _signal_quietly(pid, number)
-    _signal_quietly(-1, _signal.SIGCONT)
+        signal_quietly(pid, number)
+    signal_quietly(-1, _signal.SIGCONT)
     return b"%d" % len(marked)
 
 
 def kill_all() -> None:
-    _signal_quietly(-1, _signal.SIGKILL)
+    signal_quietly(-1, _signal.SIGKILL)
 
 
 def _is_agent(pid: str) -> bool:
@@ -94,7 +94,7 @@ def _is_agent(pid: str) -> bool:
     return not (b"\nState:\tZ" in status and b"\nThreads:\t1\n" in status)
 
 
-def _signal_quietly(pid: int, number: int) -> None:
+def signal_quietly(pid: int, number: int) -> None:
     try:  # noqa: SIM105 - contextlib is slow to import
         os.kill(pid, number)
     except ProcessLookupError:
@@ -217,7 +217,7 @@ class _Process(loop.ChannelEnd):
             self.sink = None
 
     def close(self) -> None:
-        _signal_quietly(-self._pid, _signal.SIGKILL)
+        signal_quietly(-self._pid, _signal.SIGKILL)
 
     def exited(self, status: int) -> None:
         for _ in range(_MAX_PIPE_BYTES // loop.CHUNK):
