@@ -110,37 +110,29 @@ async function mainAt(url) {
   return new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
 }
 
-// Makes a node like its fresh copy. Whatever is unchanged stays in place, and so keeps its scroll,
-// focus, selection and typing. Which folds are open and which row is selected are the reader's.
-function update(node, fresh) {
-  if (node.nodeType !== Node.ELEMENT_NODE) {
-    if (node.data !== fresh.data) node.data = fresh.data;
-    return;
+// Idiomorph knows a node by its id, so each row, turn, fold and field gets one from its key.
+function identify(main) {
+  const seen = new Map();
+  for (const node of main.querySelectorAll("[data-key]")) {
+    const name = `${node.parentElement.closest("[id]")?.id}/${node.tagName}/${node.dataset.key}`;
+    seen.set(name, (seen.get(name) ?? 0) + 1);
+    node.id = `${name}/${seen.get(name)}`;
   }
-  if (node.matches(".selected")) fresh.classList.add("selected");
-  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (name === "open" || value === node.getAttribute(name)) continue;
-    if (value === null) node.removeAttribute(name);
-    else node.setAttribute(name, value);
-  }
-  const keyOf = (child) => `${child.nodeName} ${child.id || child.dataset?.key || ""}`;
-  const old = Map.groupBy(node.childNodes, keyOf);
-  const children = [...fresh.childNodes].map((child) => {
-    const match = old.get(keyOf(child))?.shift();
-    if (match) update(match, child);
-    return match ?? child;
-  });
-  for (const left of old.values()) left.forEach((child) => child.remove());
-  // A node that is moved loses its state, so the others are moved around the one that is in use.
-  const inUse = (child) => child.contains(document.activeElement) || child.contains(getSelection().anchorNode);
-  let next = null;
-  for (const child of children.reverse()) {
-    if (child.parentNode !== node) node.insertBefore(child, next);
-    else if (inUse(child)) while (child.nextSibling !== next) node.insertBefore(child.nextSibling, child);
-    else if (child.nextSibling !== next) node.insertBefore(child, next);
-    next = child;
-  }
+}
+
+// Which folds are open, what the form holds and which row is selected are the reader's.
+const READERS = new Set(["open", "value", "checked", "selected"]);
+
+function update(main, fresh) {
+  [main, fresh].forEach(identify);
+  const [row, focused, selection] = [one(".selected"), document.activeElement, getSelection()];
+  const ends = [selection.anchorNode, selection.anchorOffset, selection.focusNode, selection.focusOffset];
+  const text = focused.matches("input") ? "" : String(selection);
+  Idiomorph.morph(main, fresh, { callbacks: { beforeAttributeUpdated: (name) => !READERS.has(name) } });
+  // A row that moves up or down its table loses these.
+  row?.classList.add("selected");
+  focused.focus({ preventScroll: true });
+  if (text && !String(selection) && ends[0].isConnected && ends[2].isConnected) selection.setBaseAndExtent(...ends);
 }
 
 let updatedAt = new Date();
