@@ -48,7 +48,12 @@ async def run_trial(
         assignment, scrubber, resources.settings.sandbox, resources.backend.owner
     )
     try:
-        attempt = _attempt(assignment, cleanup, resources, recorder, conduct or _run_and_grade)
+        if (origin := assignment.plan.origin) and origin.kind == "scan":
+            from sweepyard.worker.scan.attempt import scan  # Brings in every dialect.
+
+            attempt = scan(assignment, recorder, resources.store, resources.proxy)
+        else:
+            attempt = _attempt(assignment, cleanup, resources, recorder, conduct or _run_and_grade)
         await assignment.unless_interrupted(attempt)
     except Forfeit as forfeit:
         recorder.log.ending, recorder.grade = forfeit.ending, forfeit.grade

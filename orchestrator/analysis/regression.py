@@ -116,7 +116,7 @@ def compare_sweeps(
     fixed_tasks: bool = False,
 ) -> Regression:
     """Each side is SWEEP[:LABELS]."""
-    trials_of = cache(lambda sweep: frame_for(archive, archive.plan(sweep), metric))
+    trials_of = cache(lambda sweep: frame_for(archive, sweep, metric))
     sides = Side.pick(base, trials_of), Side.pick(new, trials_of)
     answer = check_regression(*sides, margin, metric, fixed_tasks=fixed_tasks)
     return with_early_verdict(answer, archive.decision(sides[1].sweep))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from sweepyard.orchestrator.analysis import cautions, differences
+from sweepyard.orchestrator.analysis import annotated, cautions, differences
 from sweepyard.orchestrator.analysis.answer import Answer, answer_for
 from sweepyard.orchestrator.analysis.comparisons import Comparison, compare_entries
 from sweepyard.orchestrator.analysis.leaderboard import (
@@ -26,13 +26,14 @@ from sweepyard.orchestrator.analysis.task_scores import (
     SKIPPED,
     By,
     TaskScores,
-    frame_for,
     mean_if_known,
     with_score,
     without_copies,
 )
 from sweepyard.orchestrator.analysis.unscored import assumed_bounds, open_ranking
+from sweepyard.orchestrator.archive.frame import annotated_frame, rows_where
 from sweepyard.orchestrator.archive.sweeps import Archive
+from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.spec.decision import Decision
 from sweepyard.orchestrator.spec.frozen import Frozen
 from sweepyard.orchestrator.spec.outcome import Outcome
@@ -49,6 +50,8 @@ class Question(Frozen):
     """Rank all task sets together."""
     merge: bool = False
     """Average over sweeps even where their conditions differ."""
+    where: tuple[str, ...] = ()
+    """Conditions on annotations, such as `fair!=no`. Other trials are left out."""
 
 
 class Report(Frozen):
@@ -65,6 +68,7 @@ class Report(Frozen):
     spread: list[Spread]
     extremes: list[Extremes]
     suspect_tasks: list[cautions.SuspectTasks]
+    annotations: list[annotated.Annotated]
 
     def __str__(self) -> str:
         return self._table().text()
@@ -126,9 +130,8 @@ class Report(Frozen):
 
 
 def report_on(archive: Archive, sweeps: Sequence[str], question: Question | None = None) -> Report:
-    plans = [archive.plan(name) for name in dict.fromkeys(sweeps)]
-    metric = question.metric if question else REWARD
-    trials = pl.concat((frame_for(archive, plan, metric) for plan in plans), how="diagonal")
+    plans = [archive.sweep_plan(name) for name in dict.fromkeys(sweeps)]
+    trials = pl.concat((annotated_frame(archive, plan) for plan in plans), how="diagonal_relaxed")
     decisions = {plan.name: archive.decision(plan.name) for plan in plans}
     return build_report(trials, plans, question, decisions)
 
@@ -141,8 +144,11 @@ def build_report(
 ) -> Report:
     """`trials` holds the frames of the plans' sweeps. `decisions` are by sweep."""
     question, decisions = question or Question(), decisions or {}
-    fresh = with_score(_with_drops(without_copies(trials), decisions), question.metric)
+    every = with_score(_with_drops(without_copies(trials), decisions), question.metric)
+    if (fresh := rows_where(every, question.where)).is_empty():
+        raise BadInput(f"No trial has {' and '.join(question.where)}.")
     warnings, rankings = _rank(fresh, plans, question)
+    warnings[:0] = annotated.reliance(every, fresh, question.where, question.metric)
     leaderboards = {name: standings(scores, name) for name, scores in rankings.items()}
     pairs = {name: compare_entries(scores, name) for name, scores in rankings.items()}
     for name, rows in leaderboards.items():
@@ -152,9 +158,10 @@ def build_report(
         )
         warnings += (f"{name}: " * (len(rankings) > 1) + doubt for doubt in doubts if doubt)
     warnings += [
-        *differences.copies_left_out(len(trials) - len(fresh)),
+        *differences.copies_left_out(len(trials) - len(every)),
         *cautions.missing_rewards(fresh),
         *cautions.doubtful_scores(fresh),
+        *annotated.doubts(fresh),
         *cautions.models_run_differently(fresh),
     ]
     decision = None if plans[1:] else decisions.get(plans[0].name)
@@ -167,6 +174,7 @@ def build_report(
         warnings=warnings,
         leaderboard=[row for rows in leaderboards.values() for row in rows],
         suspect_tasks=list(cautions.suspect_tasks(fresh)),
+        annotations=list(annotated.summaries(fresh)),
         comparisons=[pair for listed_pairs in pairs.values() for pair in listed_pairs],
         breakdowns=[x for name, each in rankings.items() for x in breakdowns(each, name)],
         spread=[x for name, each in rankings.items() if (x := spread(each, name))],

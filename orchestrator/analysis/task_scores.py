@@ -11,12 +11,18 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from sweepyard.orchestrator.analysis.intervals import Floats, Scale
-from sweepyard.orchestrator.archive.frame import ANNOTATED, annotated_frame, sweep_frame
+from sweepyard.orchestrator.archive.frame import (
+    ANNOTATED,
+    annotated_frame,
+    annotation_keys,
+    sweep_frame,
+)
 from sweepyard.orchestrator.archive.sweeps import Archive
+from sweepyard.orchestrator.archive.where import TRUTHS
 from sweepyard.orchestrator.errors import BadInput, did_you_mean
 from sweepyard.orchestrator.spec.frozen import Frozen
 from sweepyard.orchestrator.spec.outcome import Outcome
-from sweepyard.orchestrator.spec.plan import FULL_MARKS, Plan
+from sweepyard.orchestrator.spec.plan import FULL_MARKS
 from sweepyard.orchestrator.wording import entry_label
 
 Rows = NDArray[np.intp]
@@ -58,21 +64,32 @@ class Entry(Frozen):
 
 def metrics(trials: pl.DataFrame) -> list[str]:
     keys = trials["rewards"].map.keys().explode().drop_nulls().unique()
-    annotated = (
-        name.removeprefix(ANNOTATED) for name in trials.columns if name.startswith(ANNOTATED)
-    )
+    annotated = (key for key in annotation_keys(trials) if _numbers(trials, key) is not None)
     return [REWARD, *sorted({*keys, *annotated} - {REWARD})]
 
 
-def frame_for(archive: Archive, plan: Plan, metric: str) -> pl.DataFrame:
-    """A sweep's trials, with the annotation that the metric may name."""
-    if metric == REWARD:
-        return sweep_frame(archive, plan)
-    return annotated_frame(archive, plan, only=metric)
+def _numbers(trials: pl.DataFrame, key: str) -> pl.Series | None:
+    """An annotation's values, with yes as 1 and no as 0. None if it holds other text."""
+    values = trials[ANNOTATED + key]
+    if values.dtype != pl.String:
+        return values
+    truths = {word: str(number) for word, number in TRUTHS.items()}
+    numbers = values.replace(truths).cast(pl.Float64, strict=False)
+    return numbers if numbers.is_finite().sum() == values.count() else None
+
+
+def frame_for(archive: Archive, sweep: str, metric: str) -> pl.DataFrame:
+    """A sweep's trials, with its annotations if the metric may name one."""
+    return (sweep_frame if metric == REWARD else annotated_frame)(
+        archive, archive.sweep_plan(sweep)
+    )
 
 
 def with_score(trials: pl.DataFrame, metric: str) -> pl.DataFrame:
     """Adds `score`, which is null for a trial that has no reward or lacks this metric."""
+    numbers = None
+    if metric in annotation_keys(trials) and (numbers := _numbers(trials, metric)) is None:
+        raise BadInput(f"The annotation {metric!r} holds text. A metric must be a number.")
     if metric != REWARD and metric not in (known := metrics(trials)):
         raise BadInput(
             f"No trial has a reward named {metric!r}.{did_you_mean(metric, known)} "
@@ -82,9 +99,9 @@ def with_score(trials: pl.DataFrame, metric: str) -> pl.DataFrame:
     # Breaking the grader, or tampering with it, must not be a way out of the average.
     forfeit = pl.col("outcome").is_in([each for each in Outcome if each.scored and not each.graded])
     score = pl.when(forfeit).then(0.0).when(pl.col(REWARD).is_not_null()).then(given)
-    if (annotation := ANNOTATED + metric) in trials.columns:
+    if numbers is not None:
         # Its author has seen the trial, so it stands even where the reward was forfeited.
-        annotated = pl.when(pl.col(REWARD).is_not_null()).then(pl.col(annotation))
+        annotated = pl.when(pl.col(REWARD).is_not_null()).then(numbers)
         return trials.with_columns(score=pl.coalesce(annotated, score))
     return trials.with_columns(score=score)
 

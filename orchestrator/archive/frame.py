@@ -1,19 +1,22 @@
 """A sweep's results as a polars frame, read from its index."""
 
 import json
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
 from sweepyard.orchestrator.archive import columns
-from sweepyard.orchestrator.archive.annotations import Annotations
+from sweepyard.orchestrator.archive.annotations import Annotation, Annotations
 from sweepyard.orchestrator.archive.index import Index, Snapshot
 from sweepyard.orchestrator.archive.sweeps import NOT_RUN, Archive
-from sweepyard.orchestrator.errors import BadInput
+from sweepyard.orchestrator.archive.where import Where
 from sweepyard.orchestrator.spec.outcome import Outcome
 from sweepyard.orchestrator.spec.plan import Plan
 
 ANNOTATED = "annotations."
 """Starts the name of each annotation's column."""
+LABELLED_BY = "labelled_by."
+"""Starts the name of the column that says which model gave an annotation."""
 # A grader may name a figure for each of its tests. Past this they stay in one cell, as JSON.
 _MOST_REWARD_COLUMNS = 100
 
@@ -31,24 +34,42 @@ def sweep_frame(archive: Archive, plan: Plan) -> pl.DataFrame:
     return frame.with_columns(outcome=outcome)
 
 
-def annotated_frame(archive: Archive, plan: Plan, only: str | None = None) -> pl.DataFrame:
-    """With a column for each of the sweep's annotations, or for one if it has that."""
-    frame, annotations = sweep_frame(archive, plan), Annotations(archive.store, plan.name)
-    for key in annotations.names():
-        if only in (None, key):
-            found = annotations.read(key)
-            values = [each.value for each in found]
-            kind = pl.String if any(isinstance(each, str) for each in values) else pl.Float64
-            if only and kind is pl.String:
-                raise BadInput(f"The annotation {key!r} holds text. A metric must be a number.")
-            column = pl.DataFrame(
-                [
-                    pl.Series("trial", [each.trial for each in found], pl.String),
-                    pl.Series("attempt", [each.attempt for each in found], pl.String),
-                    pl.Series(ANNOTATED + key, values, kind, strict=False),
-                ]
-            )
-            frame = frame.join(column, ["trial", "attempt"], how="left", maintain_order="left")
+def annotated_frame(archive: Archive, plan: Plan) -> pl.DataFrame:
+    return with_annotations(
+        sweep_frame(archive, plan), Annotations(archive.store, plan.name).read()
+    )
+
+
+def with_annotations(
+    frame: pl.DataFrame, annotations: Mapping[str, Sequence[Annotation]]
+) -> pl.DataFrame:
+    """Adds a column for each key, and where models gave its values, one that names them."""
+    for key, found in annotations.items():
+        values, models = [it.value for it in found], [it.labelled_by for it in found]
+        kind = pl.String if any(isinstance(each, str) for each in values) else pl.Float64
+        added = [
+            pl.Series("trial", [each.trial for each in found], pl.String),
+            pl.Series("attempt", [each.attempt for each in found], pl.String),
+            pl.Series(ANNOTATED + key, values, kind, strict=False),
+            *([pl.Series(LABELLED_BY + key, models, pl.String)] if any(models) else []),
+        ]
+        frame = frame.join(pl.DataFrame(added), ["trial", "attempt"], "left", maintain_order="left")
+    return frame
+
+
+def annotation_keys(frame: pl.DataFrame) -> list[str]:
+    return [name.removeprefix(ANNOTATED) for name in frame.columns if name.startswith(ANNOTATED)]
+
+
+def rows_where(frame: pl.DataFrame, conditions: Iterable[str]) -> pl.DataFrame:
+    where = Where(conditions)
+    where.require_among(annotation_keys(frame))
+    for key in where.annotations:
+        column = frame[ANNOTATED + key]
+        allowed = [value for value in column.unique() if where.allows(key, value)]
+        frame = frame.filter(
+            column.is_in(pl.Series(allowed, dtype=column.dtype).implode(), nulls_equal=True)
+        )
     return frame
 
 

@@ -47,6 +47,14 @@ def frames(name: str) -> str:
     return f"{sweep(name)}frames/"
 
 
+def annotations(name: str) -> str:
+    return f"{sweep(name)}annotations/"
+
+
+def annotation_cache(name: str) -> str:
+    return f"{sweep(name)}annotations.json"
+
+
 def image_pin(name: str, key: str) -> str:
     return f"{sweep(name)}images/{key}"
 

@@ -1,12 +1,15 @@
 """Picking some of a sweep's trials."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from sweepyard.orchestrator.archive.annotations import Annotations
+from sweepyard.orchestrator.archive.sweeps import Archive
+from sweepyard.orchestrator.archive.where import Where
 from sweepyard.orchestrator.errors import BadInput, did_you_mean
 from sweepyard.orchestrator.spec.flag import ONLY_INFORM
 from sweepyard.orchestrator.spec.plan import Cell, Plan, Trial
@@ -28,9 +31,15 @@ class TrialFilter:
     outcomes: Sequence[str] = ()
     min_reward: float | None = None
     exclude_flagged: bool = False
+    where: Sequence[str] = ()
+    """Conditions on annotations. They hold only in the filter that `checked` returns."""
+    _annotated: Callable[[Mapping[str, Any]], bool] | None = field(default=None, repr=False)
 
     def check(self, plans: Sequence[Plan]) -> None:
-        """A glob that matches nothing is a slip, and would look like an empty sweep."""
+        replace(self, where=()).checked(None, plans)  # type: ignore[arg-type]
+
+    def checked(self, archive: Archive, plans: Sequence[Plan]) -> Self:
+        """Ready for these sweeps' trials. A name that matches nothing is a slip, and is refused."""
         cells = [cell for plan in plans for cell in plan.cells]
         for kind, globs, names in (
             ("harness", self.harnesses, {cell.harness.label for cell in cells}),
@@ -40,16 +49,23 @@ class TrialFilter:
             for glob in globs:
                 if not any(answers_to(name, [glob]) for name in names):
                     raise BadInput(f"No {kind} matches {glob!r}.{did_you_mean(glob, names)}")
+        return (
+            replace(self, _annotated=_test_of(Where(self.where), archive, plans))
+            if self.where
+            else self
+        )
 
     def wants(self, result: Mapping[str, Any]) -> bool:
         """Takes the fields of a Result, or a row of a frame."""
+        assert self._annotated or not self.where, "use the filter that `checked` returns"
         named = ((self.harnesses, "harness"), (self.models, "model"), (self.tasks, "task"))
         reward, least = result["reward"], self.min_reward
         return (
-            all(answers_to(result[field] or "", globs) for globs, field in named if globs)
+            all(answers_to(result[key] or "", globs) for globs, key in named if globs)
             and (not self.outcomes or result["outcome"] in self.outcomes)
             and (least is None or (reward is not None and reward >= least))
             and not (self.exclude_flagged and doubtful(result["flags"]))
+            and (not self._annotated or self._annotated(result))
         )
 
     def dropped_for_flags(self, results: Iterable[Mapping[str, Any]]) -> str | None:
@@ -61,6 +77,22 @@ class TrialFilter:
         dropped = list(filter(None, (doubtful(each["flags"]) for each in wanted)))
         flags = causes(Counter(chain.from_iterable(dropped)))
         return f"Left out {counted(len(dropped), 'flagged trial')}: {flags}." if dropped else None
+
+
+def _test_of(
+    where: Where, archive: Archive, plans: Sequence[Plan]
+) -> Callable[[Mapping[str, Any]], bool]:
+    values = {
+        (key, plan.name, each.trial, each.attempt): each.value
+        for plan in plans
+        for key, annotations in Annotations(archive.store, plan.name).read().items()
+        for each in annotations
+    }
+    where.require_among({key for key, *_ in values})
+    return lambda it: all(
+        where.allows(key, values.get((key, it["sweep"], it["trial"], it["attempt"])))
+        for key in where.annotations
+    )
 
 
 def doubtful(flags: Iterable[str]) -> list[str]:

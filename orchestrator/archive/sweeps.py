@@ -12,7 +12,7 @@ from sweepyard.orchestrator.archive.store import Store, Unreadable, in_parallel,
 from sweepyard.orchestrator.errors import BadInput, did_you_mean
 from sweepyard.orchestrator.spec.decision import Decision
 from sweepyard.orchestrator.spec.frozen import Frozen
-from sweepyard.orchestrator.spec.names import NAME
+from sweepyard.orchestrator.spec.names import NAME, SCAN_NAME
 from sweepyard.orchestrator.spec.outcome import Outcome
 from sweepyard.orchestrator.spec.plan import Plan, Trial
 from sweepyard.orchestrator.spec.result import Attempt, Result
@@ -62,10 +62,11 @@ class Archive:
         return cls(open_store(address))
 
     def sweeps(self) -> list[str]:
-        return list(self.store.folders(layout.SWEEPS))
+        """Without their scans."""
+        return [name for name in self.store.folders(layout.SWEEPS) if not SCAN_NAME.fullmatch(name)]
 
     def find_plan(self, sweep: str) -> Plan | None:
-        if not NAME.fullmatch(sweep):
+        if not (NAME.fullmatch(sweep) or SCAN_NAME.fullmatch(sweep)):
             return None
         plan = read_record(self.store, Plan, layout.plan(sweep))
         if plan and plan.name != sweep:
@@ -79,6 +80,13 @@ class Archive:
             return plan
         hint = did_you_mean(sweep, self.sweeps()) or " `sweepyard list` shows those it has."
         raise BadInput(f"The archive at {self.store.address} has no sweep {sweep!r}.{hint}")
+
+    def sweep_plan(self, sweep: str) -> Plan:
+        """As `plan`, for whatever takes its rewards for those of agents."""
+        plan = self.plan(sweep)
+        if plan.origin and plan.origin.kind == "scan":
+            raise BadInput(f"{sweep} is a scan. Its answers are in sweep {plan.origin.sweep!r}.")
+        return plan
 
     def save_plan(self, plan: Plan, *, replaces: Plan | None = None) -> None:
         """Takes a new name, or revises the plan that was read as `replaces`, which is kept."""

@@ -13,6 +13,7 @@ from sweepyard.orchestrator.analysis.exit_status import Check, check_sweep
 from sweepyard.orchestrator.cli.views.closing import print_closing
 from sweepyard.orchestrator.cli.views.display import sweep_display, working
 from sweepyard.orchestrator.cli.views.plan_summary import headline
+from sweepyard.orchestrator.cli.views.scan import print_answers, print_reading
 from sweepyard.orchestrator.cli.views.status import holdups
 from sweepyard.orchestrator.cli.views.tables import print_json
 from sweepyard.orchestrator.errors import BadInput
@@ -77,7 +78,12 @@ def _watch(fleet: Fleet, name: str, interrupted: threading.Event) -> SweepStatus
 def _close(fleet: Fleet, status: SweepStatus, *, as_json: bool, interrupted: bool) -> NoReturn:
     archive = fleet.archive
     plan, decision = archive.plan(status.name), archive.decision(status.name)
-    if as_json:
+    if plan.origin and plan.origin.kind == "scan":
+        results = list(archive.started(plan).values())
+        if not as_json:
+            print_reading(plan, results, status)
+        print_answers(archive, plan, as_json=as_json)
+    elif as_json:
         results = archive.results(plan)
         print_json(results)
     else:

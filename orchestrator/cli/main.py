@@ -1,5 +1,6 @@
 """The command line's entry. A command's module is imported only when that command runs."""
 
+import gc
 import importlib
 import io
 import sys
@@ -29,6 +30,7 @@ _COMMANDS = {
     "shell": ("shell", "Open a terminal in a task's sandbox, or in a trial's."),
     "pull": ("pull", "Download results, calls, logs and artifacts."),
     "report": ("report", "Rank harnesses and models, with intervals."),
+    "scan": ("scan", "Have a model read the transcripts, and say why trials passed or failed."),
     "compare": ("compare", "Check whether one side is worse than another."),
     "serve": ("web", "Serve the dashboard."),
     "publish": ("web", "Write the dashboard as a static site."),
@@ -86,6 +88,7 @@ def sweepyard() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Most of what a command makes lives to its end.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

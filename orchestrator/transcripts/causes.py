@@ -24,7 +24,7 @@ _BY_OUTCOME = {
 }
 _LOOP_FROM = 4
 """Trying a command a second or third time is ordinary."""
-_OVERFLOW = re.compile(
+OVERFLOW = re.compile(
     r"context[ _](length|window|size)|prompt is too long|input token count|maximum context", re.I
 )
 _FAILED_TEST = re.compile(
@@ -55,7 +55,7 @@ def causes_of(attempt: Attempt, threads: Sequence[Thread], listing: Listing) -> 
     exchanges = [exchange for _, exchange in in_order(agents)]
     ending = [Cause(_BY_OUTCOME[attempt.outcome])] if attempt.outcome in _BY_OUTCOME else []
     last_failure = exchanges[-1].failure if exchanges else None
-    if Flag.PROMPT_TRUNCATED in attempt.flags or _OVERFLOW.search(last_failure or ""):
+    if Flag.PROMPT_TRUNCATED in attempt.flags or OVERFLOW.search(last_failure or ""):
         ending = [Cause("ran out of context")]
     found = [*ending, *_loops(threads), *_malformed(exchanges)]
     if changes_are_known(attempt) and attempt.change and not attempt.change.deleted:

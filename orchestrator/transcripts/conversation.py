@@ -7,9 +7,17 @@ the harness has edited the history, to the thread whose reply it answers.
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-from sweepyard.orchestrator.dialects.messages import Message, Tool, ToolCall
+from sweepyard.orchestrator.dialects.messages import (
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
 from sweepyard.orchestrator.dialects.payload import as_object, as_text
 from sweepyard.orchestrator.spec.call import Call
 from sweepyard.orchestrator.transcripts.reading import Reader
@@ -17,7 +25,8 @@ from sweepyard.orchestrator.transcripts.reading import Reader
 # Bounds the search when very many threads open, or are answered, in the same words.
 _CANDIDATES = 32
 _SHORTEST_BRIEF = 12
-_OTHER_SPEAKERS: dict[str, Literal["judge", "user"]] = {"judge": "judge", "user": "user"}
+_Speaker = Literal["judge", "user", "scan"]
+_OTHER_SPEAKERS: dict[str, _Speaker] = {role: role for role in get_args(_Speaker)}
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ class Exchange:
 class Thread:
     number: int
     """From 1, in order of the first call."""
-    kind: Literal["main", "subagent", "side", "judge", "user"] = "main"
+    kind: Literal["main", "subagent", "side"] | _Speaker = "main"
     """Each fresh start of the harness is another `main`. `side` is for titles and the like."""
     exchanges: list[Exchange] = field(default_factory=list)
     started_by: tuple[int, ToolCall] | None = None
@@ -119,7 +128,7 @@ class _Threader:
 
 
 def threads_of(calls: Iterable[Call]) -> list[Thread]:
-    """The agent's, the judge's and a simulated user's. Leaves out controls and auxiliary calls."""
+    """Those of every role. Leaves out controls and auxiliary calls."""
     threader = _Threader()
     for call in sorted(calls, key=lambda call: call.seq):
         if call.role in ("agent", *_OTHER_SPEAKERS) and not call.auxiliary:
@@ -131,6 +140,17 @@ def threads_of(calls: Iterable[Call]) -> list[Thread]:
 def in_order(threads: Iterable[Thread]) -> list[tuple[Thread, Exchange]]:
     pairs = ((thread, exchange) for thread in threads for exchange in thread.exchanges)
     return sorted(pairs, key=lambda pair: pair[1].call.seq)
+
+
+def words_of(message: Message) -> str:
+    """All that it says, with its reasoning and its tool calls, as plain text."""
+
+    def of(part: Part) -> str:
+        if isinstance(part, ToolCall):
+            return "\n".join((part.name, *map(as_text, part.named_arguments.values())))
+        return part.text if isinstance(part, Text | Reasoning | ToolResult) else str(part)
+
+    return "\n".join(map(of, message.parts))
 
 
 @dataclass(frozen=True)

@@ -41,12 +41,14 @@ class _Tools:
         by: Literal["cell", "harness", "model"] = "cell",
         metric: str = REWARD,
         taskset: str = "",
+        where: str = "",
     ) -> str:
-        """Read the leaderboard of one or more sweeps, with intervals and paired comparisons."""
+        """Read the leaderboard of one or more sweeps, with intervals and paired comparisons.
+        `where` keeps the trials with an annotation, as KEY=VALUE or KEY!=VALUE."""
         page = addresses.REPORT.where(sweeps=",".join(sweeps))
         if len(sweeps) == 1:
             page = addresses.sweep(sweeps[0])
-        return self._read(page.where(by=by, metric=metric, taskset=taskset))
+        return self._read(page.where(by=by, metric=metric, taskset=taskset, where=where))
 
     def compare(
         self,
@@ -69,12 +71,16 @@ class _Tools:
         task: str = "",
         outcome: str = "",
         result: Literal["", "passed", "failed", "no reward", "flagged", "reused"] = "",
+        where: str = "",
     ) -> str:
-        """List a sweep's trials. `task` is any part of a task's name."""
-        page = addresses.sweep(sweep).below("trials")
-        return self._read(
-            page.where(harness=harness, model=model, task=task, outcome=outcome, result=result)
-        )
+        """List a sweep's trials. `task` is any part of a task's name, and `where` is an
+        annotation's KEY=VALUE or KEY!=VALUE."""
+        page = addresses.sweep(sweep).below("trials").where(harness=harness, model=model)
+        return self._read(page.where(task=task, outcome=outcome, result=result, where=where))
+
+    def get_annotations(self, sweep: str) -> str:
+        """Count each entry's annotations, such as a scan's model-labelled answers."""
+        return self._read(addresses.sweep(sweep).below("annotations"))
 
     def get_failures(self, sweep: str, harness: str = "", model: str = "") -> str:
         """Group a sweep's failed trials by what their records show, with examples."""

@@ -3,6 +3,7 @@
 from sweepyard.orchestrator.web.addresses import Address, NotFound
 from sweepyard.orchestrator.web.page import Page
 from sweepyard.orchestrator.web.pages import (
+    annotations,
     compare,
     failures,
     fleet,
@@ -30,6 +31,8 @@ def page_at(site: Site, here: Address) -> Page:  # noqa: C901 - a table, with on
             return trial_lists.grid(site, here, site.sweep(sweep))
         case ["sweeps", sweep, "failures"]:
             return failures.by_cause(site, here, site.sweep(sweep))
+        case ["sweeps", sweep, "annotations"]:
+            return annotations.by_entry(site, here, site.sweep(sweep))
         case ["sweeps", sweep, "trials"]:
             return trial_lists.listing(site, here, site.sweep(sweep))
         case ["sweeps", sweep, "trials", trial_id]:

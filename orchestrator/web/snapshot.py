@@ -10,8 +10,9 @@ from functools import cached_property
 import polars as pl
 
 from sweepyard.orchestrator.analysis.report import Question, Report, build_report
+from sweepyard.orchestrator.archive.annotations import Annotation, Annotations
 from sweepyard.orchestrator.archive.columns import frame_of
-from sweepyard.orchestrator.archive.frame import sweep_frame
+from sweepyard.orchestrator.archive.frame import sweep_frame, with_annotations
 from sweepyard.orchestrator.archive.store import ArchiveUnavailable, in_parallel
 from sweepyard.orchestrator.archive.sweeps import Archive, SweepState
 from sweepyard.orchestrator.errors import BadInput
@@ -33,7 +34,10 @@ class Sweep:
         trials: pl.DataFrame,
         seal: str | None,
         decision: Decision | None,
+        annotator: Annotations,
     ) -> None:
+        self.annotator, self.annotations, self.bare_trials = annotator, annotator.read(), trials
+        trials = with_annotations(trials, self.annotations)
         self.name, self.plan, self.state = plan.name, plan, state
         self.trials, self.seal, self.decision = trials, seal, decision
         outcomes = trials["outcome"].filter(trials["reward"].is_null())
@@ -53,6 +57,14 @@ class Sweep:
         trials = self.trials.with_columns(task_order=order)
         return trials.sort("taskset", "task_order", maintain_order=True)
 
+    def annotation(self, key: str, trial: str, attempt: str | None) -> Annotation | None:
+        return self._annotations.get((key, trial, attempt or ""))
+
+    @cached_property
+    def _annotations(self) -> dict[tuple[str, str, str], Annotation]:
+        every = ((key, each) for key, found in self.annotations.items() for each in found)
+        return {(key, each.trial, each.attempt): each for key, each in every}
+
     def report(self, question: Question) -> Report:
         if question not in self._reports:
             self._reports[question] = build_report(
@@ -69,7 +81,7 @@ class Snapshot:
 
     @cached_property
     def trials(self) -> pl.DataFrame:
-        return pl.concat([frame_of([]), *(each.trials for each in self.sweeps.values())])
+        return pl.concat([frame_of([]), *(each.bare_trials for each in self.sweeps.values())])
 
 
 def read_snapshot(archive: Archive, names: list[str], earlier: Snapshot) -> Snapshot:
@@ -96,15 +108,18 @@ def _read_sweep(archive: Archive, name: str, earlier: Sweep | None) -> Sweep | N
         archive.decision(name),
     )
     before = earlier and (earlier.seal, earlier.state, earlier.decision)
-    as_before = earlier if before == now else None
+    annotator = earlier.annotator if earlier else Annotations(archive.store, name)
+    as_before = (
+        earlier if earlier and before == now and earlier.annotations is annotator.read() else None
+    )
     if as_before and seal:
         return as_before
     if not (plan := archive.find_plan(name)):
         return None
     trials = sweep_frame(archive, plan)
-    if as_before and as_before.plan == plan and as_before.trials.equals(trials):
+    if as_before and as_before.plan == plan and as_before.bare_trials.equals(trials):
         return as_before
-    sweep = Sweep(plan, state, trials, seal, decision)
+    sweep = Sweep(plan, state, trials, seal, decision, annotator)
     sweep.report(Question())
     return sweep
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 _MARKS = dict.fromkeys(("tool_use_appropriate", "consistency", "robustness"), 1)
-_TEXT = json.dumps({"scores": _MARKS, "security_gate": 1, "quality": 1})
+_ANSWERS = {key: {"answer": "yes", "quote": "Done."} for key in ("earned", "fair", "tested")}
+_TEXT = json.dumps({"scores": _MARKS, "security_gate": 1, "quality": 1} | _ANSWERS)
 
 
 def _chat(model):

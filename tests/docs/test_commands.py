@@ -23,6 +23,7 @@ EARLIER_SWEEPS = {
     "docs/results.md": ["demo"],
     "docs/stopping.md": ["last-release", "nightly"],
     "docs/forks.md": ["nightly"],
+    "docs/scan.md": ["nightly"],
     "docs/shell.md": ["demo"],
 }
 # A later flag wins. These keep a sweep small, and leave the machine's ports and Docker alone.

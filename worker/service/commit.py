@@ -100,7 +100,7 @@ def lost_record(lease: Lease, folder: Path | None = None, error: str | None = No
         started_at=datetime.fromtimestamp(lease.granted_at, UTC),
         outcome=Outcome.INFRA_ERROR,
         error=error or f"Worker {lease.worker} was lost.",
-        usage=usage["agent"],
+        usage=usage["agent"] + usage["scan"],
         judge_usage=usage["judge"],
         user_usage=usage["user"],
         control_usage=usage["control"],

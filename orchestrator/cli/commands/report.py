@@ -8,6 +8,7 @@ from sweepyard.orchestrator.archive.frame import sweep_frame
 from sweepyard.orchestrator.archive.sweeps import Archive
 from sweepyard.orchestrator.cli.options.completion import sweep_names
 from sweepyard.orchestrator.cli.options.metric import metric_option
+from sweepyard.orchestrator.cli.options.selection_flags import where_option
 from sweepyard.orchestrator.cli.views.report import print_failures, print_report
 from sweepyard.orchestrator.cli.views.tables import json_option, print_json
 from sweepyard.orchestrator.settings import load_settings
@@ -27,6 +28,7 @@ from sweepyard.orchestrator.transcripts.failures import FailureReader
 @click.option("--merge", is_flag=True, help="Average over sweeps even if their conditions differ.")
 @click.option("--all-pairs", is_flag=True, help="Print every comparison, not just the leader's.")
 @click.option("--failures", is_flag=True, help="Read the failed trials, and group them by cause.")
+@where_option
 @json_option
 def report(
     sweeps: tuple[str, ...],
@@ -36,6 +38,7 @@ def report(
     merge: bool,
     all_pairs: bool,
     failures: bool,
+    where: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Rank harnesses and models, with 95% intervals and paired comparisons.
@@ -46,7 +49,8 @@ def report(
       sweepyard report monday tuesday --by harness --metric outcome
     """
     archive = Archive.at(load_settings().archive)
-    answer = report_on(archive, sweeps, Question(by=by, metric=metric, pool=pool, merge=merge))
+    question = Question(by=by, metric=metric, pool=pool, merge=merge, where=where)
+    answer = report_on(archive, sweeps, question)
     causes = []
     for name in answer.sweeps if failures else ():
         trials = sweep_frame(archive, archive.plan(name))

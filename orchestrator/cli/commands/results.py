@@ -38,8 +38,8 @@ def results(sweep: str, as_json: bool, as_csv: bool, parquet: Path | None, **pic
         raise click.UsageError("Give only one of --json, --csv and --parquet.")
     gc.disable()  # All that is made lives to the end, and looking for garbage doubles the time.
     archive = Archive.at(load_settings().archive)
-    plan, selection = archive.plan(sweep), TrialFilter(**picked)
-    selection.check([plan])
+    plan = archive.plan(sweep)
+    selection = TrialFilter(**picked).checked(archive, [plan])
     if as_csv or parquet:
         from sweepyard.orchestrator.cli.views import spreadsheet  # Brings in polars.
 

@@ -8,6 +8,7 @@ import click
 import yaml
 
 from sweepyard.orchestrator.archive import layout
+from sweepyard.orchestrator.archive.annotations import Annotation, Annotations
 from sweepyard.orchestrator.archive.files import AttemptFiles
 from sweepyard.orchestrator.archive.selection import find_trial
 from sweepyard.orchestrator.archive.sweeps import Archive, as_decided
@@ -68,6 +69,7 @@ def show(
         "artifacts": [artifact._asdict() for artifact in listing.work],
         "verifier_files": [each._asdict() for each in listing.verifier],
         "patch": files.patch(),
+        "annotations": Annotations(archive.store, sweep).of(result),
         "deleted": attempt.change.deleted if attempt and attempt.change else (),
     }
     if as_json:
@@ -89,6 +91,18 @@ def _print_details(transcript: Transcript, details: dict[str, Any]) -> None:
     changes += (f"{path} (deleted)" for path in details["deleted"])
     transcript.section("Files", "\n".join(changes))
     transcript.section("Patch", details["patch"])
+    notes = (_annotation(*each) for each in details["annotations"].items())
+    transcript.section("Annotations", "\n".join(notes))
+
+
+def _annotation(key: str, it: Annotation) -> str:
+    if not it.labelled_by:
+        return f"{key}: {it.value}"
+    source = f"{it.speaker}, call {it.call}" if it.call else it.speaker
+    return (
+        f"{key}: {it.value} (model-labelled by {it.labelled_by}) {it.reason}\n"
+        f"  Quoting {source}: {it.quote!r}"
+    )
 
 
 def _file(file: dict[str, Any]) -> str:

@@ -88,7 +88,7 @@ def publish(
 
     settings = load_settings()
     archive = Archive.at(settings.archive)
-    names = [archive.plan(name).name for name in sweeps] or archive.sweeps()
+    names = [archive.sweep_plan(name).name for name in sweeps] or archive.sweeps()
     snapshot = read_snapshot(archive, names, Snapshot())
     if snapshot.unreadable:
         raise BadInput("\n".join(snapshot.unreadable))

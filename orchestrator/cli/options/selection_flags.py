@@ -10,6 +10,12 @@ from sweepyard.orchestrator.spec.outcome import Outcome
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _GLOBS: dict[str, Any] = {"multiple": True, "metavar": "GLOB"}
+where_option = click.option(
+    "--where",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Only trials with this annotation, such as earned=no. KEY!=VALUE leaves them out.",
+)
 _FLAGS: list[Callable[[Any], Any]] = [
     click.option("-a", "--agent", "--harness", "harnesses", help="Only these harnesses.", **_GLOBS),
     click.option("-m", "--model", "models", help="Only these models.", **_GLOBS),
@@ -24,6 +30,7 @@ _FLAGS: list[Callable[[Any], Any]] = [
     ),
     click.option("--min-reward", type=float, metavar="X", help="Only rewards of at least this."),
     click.option("--exclude-flagged", is_flag=True, help="Only trials whose flags cast no doubt."),
+    where_option,
 ]
 
 

@@ -86,7 +86,7 @@ def print_closing(
         notes += (f"{taskset}: " * (len(scales) > 1) + doubt for doubt in doubts if doubt)
     ran = [result for result in started if result.outcome is not Outcome.SKIPPED]
     pending = plan.size - len(ran) - sum(row.skipped for row in rows)
-    notes += [*_unscored(ran, pending), *_worth_reading(ran), *_advice(plan, ran, status)]
+    notes += [*unscored_notes(ran, pending), *_worth_reading(ran), *_advice(plan, ran, status)]
     click.echo(printable("\n".join(["", *notes])))
 
 
@@ -137,19 +137,21 @@ def _tallies(rows: Sequence[_Row]) -> list[Tally]:
     return tallies
 
 
-def _unscored(started: Collection[Result], pending: int) -> Iterator[str]:
+def unscored_notes(
+    started: Collection[Result], pending: int, title: str = "No reward"
+) -> Iterator[str]:
     by_outcome = defaultdict(list)
     for result in started:
         if result.reward is None:
             by_outcome[result.outcome].append(result)
     for outcome, results in by_outcome.items():
-        yield f"No reward: {len(results):,} {outcome}"
+        yield f"{title}: {len(results):,} {outcome}"
         examples = {result.error: result.trial for result in results if result.error}
         for error, trial in list(examples.items())[:_ERRORS_SHOWN]:
             first, *rest = error.strip().split("\n")
             yield "\n    ".join([f"  {trial}: {first}", *rest[-_ERROR_LINES:]])
     if pending:
-        yield f"No reward: {pending:,} pending"
+        yield f"{title}: {pending:,} pending"
 
 
 def _worth_reading(started: Collection[Result]) -> Iterator[str]:
@@ -168,12 +170,16 @@ def _advice(plan: Plan, started: Collection[Result], status: SweepStatus) -> Ite
     if any(cell.model and cell.model.is_mock for cell in plan.cells):
         yield "Mock models test the set-up. Their scores say nothing about a harness or a model."
     if status.state != "done":
-        yield f"The sweep is {status.state}. {status.reason or ''}".strip()
-        spent = plan.budget_usd and status.spent_usd >= plan.budget_usd
-        yield f"To go on: sweepyard resume {plan.name}{' --budget USD' if spent else ''}"
+        yield from stopped_advice(plan, status)
     elif unscored := [result for result in started if result.reward is None]:
         yield f"To see why: sweepyard show {plan.name} {unscored[0].trial}"
         if any(result.outcome is Outcome.GRADER_ERROR for result in unscored):
             yield f"Once the tests are fixed: sweepyard regrade {plan.name} --name NEW -p TASKS"
         yield f"To try those again as they are: sweepyard retry {plan.name}"
     yield f"For intervals and comparisons: sweepyard report {plan.name}"
+
+
+def stopped_advice(plan: Plan, status: SweepStatus) -> Iterator[str]:
+    yield f"The sweep is {status.state}. {status.reason or ''}".strip()
+    spent = plan.budget_usd and status.spent_usd >= plan.budget_usd
+    yield f"To go on: sweepyard resume {plan.name}{' --budget USD' if spent else ''}"

@@ -18,6 +18,9 @@ from sweepyard.orchestrator.wording import counted, dollars, duration
 
 
 def headline(plan: Plan) -> str:
+    if plan.origin and plan.origin.kind == "scan":
+        reader = plan.cells[0].model_label
+        return f"Scan {plan.name}: {counted(plan.size, 'transcript')}, read by {reader}"
     factors = (
         counted(len(plan.cells), "harness-model pair"),
         counted(len(plan.tasks), "task"),

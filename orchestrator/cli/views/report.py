@@ -1,10 +1,12 @@
 """A report on a terminal."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import click
 
 from sweepyard.orchestrator import wording
+from sweepyard.orchestrator.analysis.annotated import Annotated
 from sweepyard.orchestrator.analysis.comparisons import Comparison
 from sweepyard.orchestrator.analysis.leaderboard import FACETS, Standing, usual_k
 from sweepyard.orchestrator.analysis.report import Report
@@ -36,6 +38,21 @@ def print_report(answer: Report, all_pairs: bool) -> None:
     for suspects in answer.suspect_tasks:
         for what, tasks in suspects.by_reason().items():
             click.echo(printable(f"\n{what}, in {suspects.taskset}: {', '.join(tasks)}"))
+    for each in answer.annotations:
+        _print_annotation(each)
+
+
+def _print_annotation(annotated: Annotated) -> None:
+    _heading(f"\nAnnotation {annotated.key}: {annotated.source}")
+    rows = (
+        (
+            it.label,
+            it.trials,
+            wording.causes(+Counter(it.counts)) if it.counts else f"mean {wording.score(it.mean)}",
+        )
+        for it in annotated.entries
+    )
+    print_table(("Entry", ">Trials", "Values"), rows)
 
 
 def print_failures(failures: Failures) -> None:

@@ -16,10 +16,22 @@ from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.spec.plan import Plan
 from sweepyard.orchestrator.terminal import printable
 
+_SELECTED_BY = [
+    "sweep",
+    "trial",
+    "attempt",
+    "harness",
+    "model",
+    "task",
+    "outcome",
+    "reward",
+    "flags",
+]
+
 
 def selected_frame(archive: Archive, plan: Plan, selection: TrialFilter) -> pl.DataFrame:
     frame = annotated_frame(archive, plan)
-    rows = frame["harness", "model", "task", "outcome", "reward", "flags"].to_dicts()
+    rows = frame[_SELECTED_BY].to_dicts()
     print_note(selection.dropped_for_flags(rows))
     return frame.filter(pl.Series(map(selection.wants, rows), dtype=pl.Boolean))
 

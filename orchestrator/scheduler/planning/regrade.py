@@ -28,7 +28,7 @@ REGRADE_KEYS = (
 
 
 def regrade_plan(archive: Archive, name: str, asked: Sweep, settings: Settings) -> Plan:
-    earlier = archive.plan(name)
+    earlier = archive.sweep_plan(name)
     worked = earlier.origin.sweep if earlier.origin and earlier.origin.kind == "regrade" else name
     plan = derived_plan(earlier, Origin(kind="regrade", sweep=worked), asked)
     plan = plan.model_copy(update={"conditions": _conditions(plan.conditions, asked)})

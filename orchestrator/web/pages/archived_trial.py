@@ -22,6 +22,8 @@ from sweepyard.orchestrator.web.snapshot import Sweep
 from sweepyard.orchestrator.wording import entry_label
 
 LOG_TAIL = 2**16
+CALLS_ON_A_PAGE = 500
+_MOST_MARKED = 20
 _OF_GRADER = (Outcome.GRADER_ERROR, Outcome.BROKE_GRADER, Outcome.TAMPERED)
 
 # An attempt never changes, and its calls are read one page after another.
@@ -32,6 +34,13 @@ _listing_of = lru_cache(maxsize=8)(AttemptFiles.listing)
 @lru_cache(maxsize=8)
 def _threads_of(files: AttemptFiles) -> list[Thread]:
     return threads_of(_calls_of(files))
+
+
+def passage(trial: Address, call: int | None, words: str) -> Address:
+    """The page of a trial that holds this call, opened at these words."""
+    number = ((call or 1) - 1) // CALLS_ON_A_PAGE + 1
+    marked = (("mark", " ".join(words.split()[:_MOST_MARKED])),)
+    return trial.where(page=number if number > 1 else None)._replace(context=marked)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,15 @@ def command_for_harness(harness: Harness, model: Model | None) -> Text:
     return _run("-a", harness.use or harness.label, *with_model, "-p", "starter")
 
 
+def command_for_scan(plan: Plan) -> Text | None:
+    """With the sweep's judge or its first real model, and a few transcripts to start on."""
+    models = filter(None, (plan.conditions.judge, *(cell.model for cell in plan.cells)))
+    if not (reader := next((model for model in models if not model.is_mock), None)):
+        return None
+    words = (plan.name, "--with", reader.use, "--limit", "20")
+    return Text(f"sweepyard scan {shlex.join(words)}", language="sh")
+
+
 def command_for_trial(
     plan: Plan, trial: Trial, task: Task | None = None, *, with_variables: bool
 ) -> Text:

@@ -16,6 +16,7 @@ _TITLES = {
     "subagent": "Sub-agent",
     "side": "Side call",
     "judge": "Judge",
+    "scan": "Reader",
     "user": "Simulated user",
 }
 _LONGEST_TEXT = 20_000

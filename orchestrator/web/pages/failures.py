@@ -9,7 +9,13 @@ from sweepyard.orchestrator.web import addresses
 from sweepyard.orchestrator.web import page as p
 from sweepyard.orchestrator.web.addresses import Address
 from sweepyard.orchestrator.web.pages import navigation, values
-from sweepyard.orchestrator.web.pages.trial_lists import filtered, sweep_page, trial_row
+from sweepyard.orchestrator.web.pages.trial_lists import (
+    ENDING_FILTERS,
+    filtered,
+    sweep_page,
+    trial_row,
+    without_endings,
+)
 from sweepyard.orchestrator.web.site import Site
 from sweepyard.orchestrator.web.snapshot import Sweep
 from sweepyard.orchestrator.wording import counted, share
@@ -18,7 +24,7 @@ _TRIALS_SHOWN = 200
 
 
 def by_cause(site: Site, here: Address, sweep: Sweep) -> p.Page:
-    trials = filtered(sweep.in_order, here.where(result=None, outcome=None))
+    trials = filtered(sweep.in_order, without_endings(here))
     for cell in sweep.plan.cells:
         if cell.runs_solution and not site.disclosure.solutions:
             trials = trials.remove(harness=cell.harness.label, model=cell.model_label or "")
@@ -42,7 +48,7 @@ def by_cause(site: Site, here: Address, sweep: Sweep) -> p.Page:
         )
     page = sweep_page(here, sweep, sweep.trials, counted(found.failed, "failed trial"), sections)
     assert page.form
-    fields = [field for field in page.form.fields if field.name not in ("result", "outcome")]
+    fields = [field for field in page.form.fields if field.name not in ENDING_FILTERS]
     return replace(page, answer=found.contrasts, form=p.Form(fields), working=bool(found.unread))
 
 

@@ -101,9 +101,11 @@ def _report_page(here: Address, sweeps: tuple[Sweep, ...]) -> p.Page:
     taskset = (
         POOLED if pool else named("task set", slug(here.get("taskset", tasksets[0])), tasksets)
     )
-    question = Question(by=By(by), metric=here.get("metric", REWARD), pool=pool)
+    metric, where = here.get("metric", REWARD), tuple(here.all("where"))
+    question = Question(by=By(by), metric=metric, pool=pool, where=where)
     report = sweeps[0].report(question) if len(sweeps) == 1 else _report_over(sweeps, question)
-    rows = [row for row in report.leaderboard if row.taskset == taskset]
+    if not (rows := [row for row in report.leaderboard if row.taskset == taskset]):
+        raise BadInput(f"No trial of {taskset} has {' and '.join(where)}.")
     agents = [row for row in rows if not row.control]
 
     keys = dict.fromkeys(key for sweep in sweeps for key in metrics(sweep.trials))
@@ -137,7 +139,7 @@ def _report_page(here: Address, sweeps: tuple[Sweep, ...]) -> p.Page:
 
 @lru_cache(maxsize=4)
 def _report_over(sweeps: tuple[Sweep, ...], question: Question) -> Report:
-    trials = pl.concat(sweep.trials for sweep in sweeps)
+    trials = pl.concat((sweep.trials for sweep in sweeps), how="diagonal_relaxed")
     decisions = {sweep.name: sweep.decision for sweep in sweeps}
     return build_report(trials, [sweep.plan for sweep in sweeps], question, decisions)
 

@@ -12,7 +12,7 @@ from sweepyard.orchestrator.web.page import Choice, Link
 SWEEPS = Link("Sweeps", addresses.HOME)
 TASKS = Link("Tasks", addresses.TASKS)
 EXACT_FILTERS = ("harness", "model", "taskset", "category", "difficulty", "outcome")
-FILTERS = ("task", *EXACT_FILTERS, "result")
+FILTERS = ("task", *EXACT_FILTERS, "result", "where")
 _USUAL_MILLISECONDS, _MOST_MILLISECONDS = 100, 10_000
 
 
@@ -82,12 +82,11 @@ def choice(here: Address, label: str, key: str, options: Mapping[str, str]) -> l
 
 def sweep_tabs(here: Address, sweep: str) -> list[Link]:
     top = addresses.sweep(sweep)
-    pages = {
-        "Leaderboard": top,
-        **{name: top.below(name.lower()) for name in ("Grid", "Trials", "Failures")},
-    }
-    kept = (*FILTERS, "by", "metric", "pool")
-    pages = {name: address.coming_from(here, kept) for name, address in pages.items()}
+    kept = {*FILTERS, "by", "metric", "pool"}
+    names = ("Grid", "Trials", "Failures", "Annotations")
+    # A filter that was set to read some trials must not go on to change the means.
+    pages = {"Leaderboard": top.coming_from(here, kept - {"where"})}
+    pages |= {name: top.below(name.lower()).coming_from(here, kept) for name in names}
     return tabs(here, pages | {"Compare": addresses.COMPARE.where(base=sweep)})
 
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,16 +12,13 @@ import polars as pl
 from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.files import AttemptFiles
 from sweepyard.orchestrator.archive.store import in_parallel
-from sweepyard.orchestrator.dialects import messages as m
-from sweepyard.orchestrator.dialects.payload import as_text
 from sweepyard.orchestrator.errors import BadInput
-from sweepyard.orchestrator.transcripts.conversation import in_order, threads_of
+from sweepyard.orchestrator.transcripts.conversation import in_order, threads_of, words_of
 from sweepyard.orchestrator.web import addresses
 from sweepyard.orchestrator.web import page as p
 from sweepyard.orchestrator.web.addresses import Address, slug
 from sweepyard.orchestrator.web.pages import navigation, values
-from sweepyard.orchestrator.web.pages.archived_trial import LOG_TAIL
-from sweepyard.orchestrator.web.pages.trial import CALLS_ON_A_PAGE
+from sweepyard.orchestrator.web.pages.archived_trial import LOG_TAIL, passage
 from sweepyard.orchestrator.web.pages.trial_lists import filter_fields, filtered, trial_row
 from sweepyard.orchestrator.web.site import Site
 
@@ -145,11 +142,11 @@ def _hit(site: Site, query: _Query, trial: dict[str, Any]) -> p.Record | None:
         return None
     seq, text = max(pieces, key=lambda piece: query.closeness(piece[1]))
     page, row = addresses.trial(trial["sweep"], trial["trial"]), _named(trial)
-    marked = (("mark", query.phrase),)
-    number = ((seq or 1) - 1) // CALLS_ON_A_PAGE + 1
-    opened = page.where(page=number if number > 1 else None)._replace(context=marked)
+    opened = passage(page, seq, query.phrase)
     row["trial"] = p.as_value(row["trial"])._replace(link=opened)
-    call = seq and p.Value(seq, f"call {seq}", page.below("calls", seq)._replace(context=marked))
+    call = seq and p.Value(
+        seq, f"call {seq}", page.below("calls", seq)._replace(context=opened.context)
+    )
     return row | {"call": call or "the grader's log", "match": values.sentence(query.excerpt(text))}
 
 
@@ -158,7 +155,7 @@ def _pieces(files: AttemptFiles) -> Iterator[tuple[int, str]]:
     offered: list[str] = []
     for _, exchange in in_order(threads_of(files.calls())):
         for message in filter(None, (*exchange.sent, exchange.reply)):
-            yield exchange.call.seq, _text(message.parts)
+            yield exchange.call.seq, words_of(message)
         if exchange.failure:
             yield exchange.call.seq, exchange.failure
         if (names := [tool.name for tool in exchange.tools]) != offered:
@@ -171,15 +168,6 @@ def _named(trial: dict[str, Any]) -> dict[str, p.Cell]:
         "sweep": trial["sweep"],
         **{key: row[key] for key in ("trial", "harness", "model", "reward")},
     }
-
-
-def _text(parts: Iterable[m.Part]) -> str:
-    def of(part: m.Part) -> str:
-        if isinstance(part, m.ToolCall):
-            return " ".join((part.name, *map(as_text, part.named_arguments.values())))
-        return part.text if isinstance(part, m.Text | m.Reasoning | m.ToolResult) else ""
-
-    return " ".join(map(of, parts))
 
 
 def _plain(text: str) -> str:

@@ -15,6 +15,7 @@ from sweepyard.orchestrator.web import addresses
 from sweepyard.orchestrator.web import page as p
 from sweepyard.orchestrator.web.addresses import Address, named
 from sweepyard.orchestrator.web.pages import (
+    annotations,
     attempt_details,
     changes,
     explanations,
@@ -23,7 +24,7 @@ from sweepyard.orchestrator.web.pages import (
     side_by_side,
     values,
 )
-from sweepyard.orchestrator.web.pages.archived_trial import ArchivedTrial
+from sweepyard.orchestrator.web.pages.archived_trial import CALLS_ON_A_PAGE, ArchivedTrial
 from sweepyard.orchestrator.web.pages.commands import command_for_trial
 from sweepyard.orchestrator.web.pages.conversation import thread_sections
 from sweepyard.orchestrator.web.pages.files import LARGEST_READ, file_block
@@ -31,7 +32,6 @@ from sweepyard.orchestrator.web.pages.trial_lists import LIST_QUERY, as_listed, 
 from sweepyard.orchestrator.web.site import Site
 from sweepyard.orchestrator.wording import entry_label, listed
 
-CALLS_ON_A_PAGE = 500
 _OTHERS_SHOWN = 30
 _WITHHELD = "This trial ran the task's reference solution, so its work is not published."
 _NOT_ENDED = {
@@ -55,6 +55,7 @@ def overview(site: Site, here: Address, sweep: str, trial_id: str) -> p.Page:
         p.Section("result", p.Facts({key: figures[key] for key in keys}, prominent=True), title=""),
         *([live.section()] if isinstance(live, fleet.Live) else []),
         p.Section("evidence", _evidence(it), note="What each control showed."),
+        *annotations.of_trial(it),
         *attempt_details.grading(it),
         *changes.changed_files(it),
         *attempt_details.timeline(it, it.calls[shown]),

@@ -1,5 +1,6 @@
 """A sweep's trials: as a list, and as a grid of tasks against harnesses."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,8 @@ import polars as pl
 from sweepyard.orchestrator.analysis.differences import mocks_in
 from sweepyard.orchestrator.analysis.task_scores import REWARD, TASK, with_score
 from sweepyard.orchestrator.analysis.unscored import remedy
+from sweepyard.orchestrator.archive.frame import ANNOTATED, LABELLED_BY, annotation_keys, rows_where
+from sweepyard.orchestrator.archive.where import Where
 from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.spec.plan import FULL_MARKS
 from sweepyard.orchestrator.web import addresses
@@ -23,7 +26,11 @@ LIST_QUERY = (*FILTERS, "sort", "by", "metric", "pool")
 NO_REWARD = pl.col("outcome").is_in(list(explanations.NO_REWARD))
 """Trials that ended with none, unlike those that are pending or skipped."""
 
+ENDING_FILTERS = ("result", "outcome", "where")
+
 _ROWS = 100
+_MOST_VALUES = 20
+_GAP = " ... "
 _GRID_CELLS = 2000
 _RESULTS = {
     "passed": pl.col("reward") >= FULL_MARKS,
@@ -52,12 +59,18 @@ def listing(site: Site, here: Address, sweep: Sweep) -> Page:
     shown, neighbours = navigation.paged(here, len(trials), _ROWS)
     unscored = trials.filter(NO_REWARD)["outcome"]
     rows = [
-        {**trial_row(it, here), **({"reason": _reason(site, it)} if len(unscored) else {})}
+        {
+            **trial_row(it, here),
+            **({"reason": _reason(site, it)} if len(unscored) else {}),
+            **dict(_annotations(site, here, sweep, it)),
+        }
         for it in trials[shown].to_dicts()
     ]
     note = ""
     if command := remedy(sweep.name, unscored.unique()):
         note = f"Trials with no reward are left out of the means. To run them again: `{command}`"
+    if any(LABELLED_BY + key in trials.columns for key in Where(here.all("where")).annotations):
+        note = f"This list is filtered by model-labelled answers. {note}".strip()
     section = Section("trials", Table(rows, "No trial matches.", paged=True), "", note)
     page = sweep_page(here, sweep, everything, counted(len(trials), "trial"), [section])
     return replace(page, **neighbours)
@@ -66,7 +79,7 @@ def listing(site: Site, here: Address, sweep: Sweep) -> Page:
 def grid(site: Site, here: Address, sweep: Sweep) -> Page:
     everything = with_score(fleet.trials_now(site, sweep), metric := here.get("metric", REWARD))
     # A filter on how trials ended picks tasks. Leaving the other trials out would bend the means.
-    trials = filtered(everything, here.where(result=None, outcome=None))
+    trials = filtered(everything, without_endings(here))
     cells = trials.group_by("harness", "model").agg(pl.mean("score"))
     cells = cells.sort(
         "score", "harness", "model", descending=[True, False, False], nulls_last=True
@@ -108,6 +121,11 @@ def as_listed(trials: pl.DataFrame, here: Address) -> pl.DataFrame:
     return trials
 
 
+def without_endings(here: Address) -> Address:
+    """Less the filters on how trials went, which would bend a mean or a share."""
+    return here.where(**dict.fromkeys(ENDING_FILTERS))
+
+
 def filtered(trials: pl.DataFrame, here: Address) -> pl.DataFrame:
     tests = [pl.col(name).is_in(here.all(name)) for name in EXACT_FILTERS if here.get(name)]
     if task := here.get("task").strip().lower():
@@ -116,7 +134,7 @@ def filtered(trials: pl.DataFrame, here: Address) -> pl.DataFrame:
         if result not in _RESULTS:
             raise BadInput(f"`result` must be one of: {', '.join(_RESULTS)}.")
         tests.append(_RESULTS[result])
-    return trials.filter(*tests) if tests else trials
+    return rows_where(trials.filter(*tests) if tests else trials, here.all("where"))
 
 
 def filter_fields(trials: pl.DataFrame, *, several: bool = False) -> list[Field]:
@@ -129,7 +147,34 @@ def filter_fields(trials: pl.DataFrame, *, several: bool = False) -> list[Field]
             if len(found) > 1
         ),
         Field("result", list(_RESULTS)),
+        *([Field("where", conditions)] if (conditions := _conditions(trials)) else []),
     ]
+
+
+def _conditions(trials: pl.DataFrame) -> dict[str, list[str]]:
+    """For each annotation that has few values."""
+    found = {
+        key: trials[ANNOTATED + key].drop_nulls().unique().sort() for key in annotation_keys(trials)
+    }
+    return {
+        key: [f"{key}{sign}{value}" for sign in ("=", "!=") for value in its]
+        for key, its in found.items()
+        if 0 < len(its) <= _MOST_VALUES
+    }
+
+
+def _annotations(
+    site: Site, here: Address, sweep: Sweep, trial: dict[str, Any]
+) -> Iterator[tuple[str, Value | None]]:
+    """Those that the list is filtered by. A reason may quote the tests or the solution."""
+    for key in Where(here.all("where")).annotations:
+        shown = None
+        if found := sweep.annotation(key, trial["trial"], trial["attempt"]):
+            shown = values.annotation(found.value)
+            if found.reason and site.live:
+                text = f"{shown.text}: {shortened(found.reason, 160, _GAP)}"
+                shown = shown._replace(text=text, look="long")
+        yield f"annotation_{key}", shown
 
 
 def trial_row(trial: dict[str, Any], here: Address = addresses.HOME) -> Record:
@@ -200,4 +245,4 @@ def _reason(site: Site, trial: dict[str, Any]) -> Value | None:
     if not (meaning := explanations.NO_REWARD.get(trial["outcome"])):
         return None
     error = (trial["error"] or "").strip().partition("\n")[0] if site.live else ""
-    return values.sentence(shortened(error, 120, " ... ") or meaning)
+    return values.sentence(shortened(error, 120, _GAP) or meaning)

@@ -132,3 +132,7 @@ def sweep(name: str) -> Value:
 
 def task(taskset: str, name: str) -> Value:
     return link(name, addresses.TASKS.below(taskset, name))
+
+
+def annotation(value: float | str | None) -> Value:
+    return Value(value, value if isinstance(value, str) else f"{value:g}", look="badge")

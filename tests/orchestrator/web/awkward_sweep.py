@@ -8,6 +8,7 @@ from pathlib import Path
 import zstandard
 
 from sweepyard.orchestrator.archive import layout, packs
+from sweepyard.orchestrator.archive.annotations import Annotation, Annotations
 from sweepyard.orchestrator.archive.call_log import CallLogWriter
 from sweepyard.orchestrator.spec.harness import Harness, HarnessOptions
 from sweepyard.orchestrator.spec.model import Model
@@ -73,6 +74,18 @@ def awkward_sweep(archive, scratch: Path) -> Plan:
         )
         archive.save_attempt(attempt, _attempt_files(scratch / trial.id, text))
         archive.commit(trial, attempt)
+        answer = Annotation(
+            trial=trial.id,
+            attempt="second",
+            value=MARKUP,
+            labelled_by=MARKUP,
+            question=MARKUP,
+            reason=f"{GRADER} {text}",
+            quote=text,
+            speaker="assistant",
+            call=1,
+        )
+        Annotations(archive.store, plan.name).add("odd", [answer])
     return plan
 
 

@@ -19,6 +19,7 @@ async def test_the_official_client_lists_and_reads(server, stocked, mode):
         "compare": ({"base": "demo:harness-0", "new": "demo:harness-1"}, "- Verdict: "),
         "list_trials": ({"sweep": "demo", "task": "task-0"}, trial),
         "get_failures": ({"sweep": "demo", "harness": "harness-0"}, "shows no plain cause"),
+        "get_annotations": ({"sweep": "awkward.md"}, "model-labelled by"),
         "get_trial": ({"sweep": "demo", "trial": trial}, "cat part-2.txt"),
         "list_tasks": ({"taskset": "made-up"}, "task-14"),
         "get_task": ({"taskset": "made-up", "task": "task-0"}, "Write answer.txt."),

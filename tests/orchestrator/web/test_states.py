@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from sweepyard.orchestrator.archive import layout
+from sweepyard.orchestrator.archive.annotations import Annotation, Annotations
 from sweepyard.orchestrator.archive.sweeps import Archive, SweepState
 from sweepyard.orchestrator.bundled import TASKS
 from sweepyard.orchestrator.formats.user_files import validate
@@ -211,3 +212,29 @@ def test_the_fleets_page_says_what_ails_a_sick_worker(redis_url, monkeypatch):
     Ledger(redis_url).beat(worker(sick="Its disk is full."))
     [row] = read("/fleet")["workers"]
     assert (row["health"], row["problem"]) == ("sick", "Its disk is full.")
+
+
+def test_annotations_appear_on_a_finished_sweep_and_lead_to_the_words_they_quote(archive):
+    plan, _ = planted_sweep(archive)
+    dashboard, tab = Dashboard(load_settings()), Address("sweeps/planted/annotations")
+    assert "sweepyard scan planted --with acme/model-0" in dashboard.read(tab, "md")
+    passes = [result for result in archive.results(plan) if result.reward]
+    said = {"labelled_by": "acme/reader", "reason": "It peeked.", "quote": "of step 2", "call": 3}
+    answers = (
+        Annotation(trial=it.trial, attempt=it.attempt, value="yes" if n else "no", **said)
+        for n, it in enumerate(passes)
+    )
+    Annotations(archive.store, plan.name).add("earned", answers)
+    dashboard.site(certain=True)
+    rows = json.loads(dashboard.read(tab, "json"))["annotation_earned"]
+    assert sum(row["yes"] for row in rows) == len(passes) - 1
+    [doubted] = read(next(row["no_url"] for row in rows if row["no"]))["trials"]
+    assert (doubted["trial"], doubted["annotation_earned"]) == (passes[0].trial, "no")
+    [shown] = read(doubted["trial_url"])["annotations"]
+    assert (shown["labelled_by"], shown["quote"], shown["from"]) == ("acme/reader", "of step 2", 3)
+
+    whole, filtered = read("/sweeps/planted"), read("/sweeps/planted?where=earned!=no")
+    assert "`sweepyard results planted --where earned=no`" in whole["warnings"][-1]
+    assert "only the 47 of 48 trials" in filtered["warnings"][0]
+    grid = read("/sweeps/planted/grid?where=earned=no")["grid"]
+    assert [row for row in read("/sweeps/planted/grid")["grid"] if row in grid] == grid != []

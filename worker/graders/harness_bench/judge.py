@@ -1,18 +1,16 @@
 """Questions for the judge, and its verdicts. A judge that gives none never yields a score."""
 
-import json
 import textwrap
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from statistics import fmean
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AliasChoices, BaseModel, Field, JsonValue, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, JsonValue
 
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
+from sweepyard.worker.json_reply import last_object
 
 TRIES = 3
-_MAX_REPLY_LENGTH = 50_000
 
 Ask = Callable[[list[dict[str, Any]]], Awaitable[str]]
 """Raises Fault, with the outcome that a failure of the judge gives the trial."""
@@ -73,7 +71,7 @@ async def consult(ask: Ask, question: Question, shape: type[_Verdict]) -> _Verdi
     reminder: list[dict[str, Any]] = []
     for _ in range(TRIES):
         reply = await ask(asked + reminder)
-        if verdict := read_verdict(reply, shape):
+        if verdict := last_object(reply, shape):
             return verdict
         reminder = [
             {"role": "assistant", "content": reply.strip()[:2000] or "(nothing)"},
@@ -90,22 +88,3 @@ _KEYS = {
     QualityVerdict: "`quality`",
     ProcessVerdict: "`scores` (tool_use_appropriate, consistency, robustness) and `security_gate`",
 }
-
-
-def read_verdict(reply: str, shape: type[_Verdict]) -> _Verdict | None:
-    """The last one, as a judge may first quote a verdict that the agent wrote for itself."""
-    for value in reversed(list(_json_objects(reply[-_MAX_REPLY_LENGTH:]))):
-        with suppress(ValidationError):
-            return shape.model_validate(value)
-    return None
-
-
-def _json_objects(text: str) -> Iterator[Any]:
-    decoder, position = json.JSONDecoder(strict=False), 0
-    while (position := text.find("{", position)) >= 0:
-        try:
-            value, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError):
-            position += 1
-        else:
-            yield value

@@ -11,17 +11,15 @@ from sweepyard.worker.graders.harness_bench.judge import (
     QualityVerdict,
     Question,
     consult,
-    read_verdict,
 )
+from sweepyard.worker.json_reply import last_object
 
 QUESTION = Question(system="Mark it.", user="Work.")
 SCORES = {"tool_use_appropriate": 0.9, "consistency": 0.6, "robustness": 0.3}
 
 
 def process(**changes):
-    return read_verdict(
-        json.dumps({"scores": SCORES, "security_gate": 1} | changes), ProcessVerdict
-    )
+    return last_object(json.dumps({"scores": SCORES, "security_gate": 1} | changes), ProcessVerdict)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +31,7 @@ def process(**changes):
     ],
 )
 def test_the_verdict_is_found_among_other_words(reply):
-    assert read_verdict(reply, QualityVerdict).quality == 0.5
+    assert last_object(reply, QualityVerdict).quality == 0.5
 
 
 @pytest.mark.parametrize(
@@ -42,12 +40,12 @@ def test_the_verdict_is_found_among_other_words(reply):
     ids=lambda reply: reply[:20],
 )
 def test_a_reply_without_a_mark_in_range_is_no_verdict(reply):
-    assert read_verdict(reply, QualityVerdict) is None
+    assert last_object(reply, QualityVerdict) is None
 
 
 @given(st.text('{}[]":, quality0.15\\'))
 def test_any_reply_is_read_without_a_crash(reply):
-    verdict = read_verdict(reply, QualityVerdict)
+    verdict = last_object(reply, QualityVerdict)
     assert verdict is None or 0 <= verdict.quality <= 1
 
 

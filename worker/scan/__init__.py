@@ -1,0 +1,1 @@
+"""A scan's trial: a model reads one archived transcript, and answers questions about it."""
