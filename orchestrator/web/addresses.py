@@ -13,6 +13,8 @@ FORMATS = ("html", "md", "json")
 
 _ORIGIN = re.compile(r"^https?://[^/]*")
 _UNSAFE = re.compile(r"[^A-Za-z0-9._@-]+")
+_LONGEST_VARIANT = 140
+"""With a sweep's name before it, that is about the 255 bytes that a file's name may have."""
 
 Query = tuple[tuple[str, str], ...]
 
@@ -70,6 +72,8 @@ class Address(NamedTuple):
     def file(self, suffix: str) -> str:
         """In a static site."""
         variant = "".join(f"~{key}-{slug(value)}" for key, value in self.query)
+        if len(variant) > _LONGEST_VARIANT:
+            variant = f"~{slug(variant)}"
         return f"{self.path}{variant}.{suffix}"
 
 
