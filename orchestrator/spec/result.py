@@ -37,6 +37,10 @@ class Provenance(Frozen):
     bundle_digest: str | None = None
     image: str | None = None
     image_digest: str | None = None
+    platform: str | None = None
+    """The image's, such as `linux/arm64`."""
+    emulated: bool = False
+    """Whether the sandbox or a side service was for another processor than the worker's."""
     image_map: dict[str, str] = {}
     service_images: dict[str, str] = {}
     """The digest of each side service's image."""
