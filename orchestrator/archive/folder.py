@@ -1,16 +1,21 @@
 """An archive in a folder. A write that has returned survives a crash of the machine."""
 
 import errno
+import io
 import os
+import secrets
 import shutil
 import stat
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from sweepyard.orchestrator.archive.errors import LARGEST_READ, ArchiveUnavailable, Unreadable
+
+_OPEN_AT_ONCE = 128  # macOS gives a process 256 descriptors.
 
 
 class FolderStore:
@@ -35,21 +40,24 @@ class FolderStore:
             return path.open("rb")
 
     def write(self, key: str, data: bytes) -> None:
-        with self._draft(key, os.replace) as draft:
-            draft.write(data)
+        self.write_all({key: data})
+
+    def write_all(self, contents: Mapping[str, bytes]) -> None:
+        rest = iter(contents.items())
+        while batch := {key: io.BytesIO(data) for key, data in islice(rest, _OPEN_AT_ONCE)}:
+            self._put(batch, os.replace)
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._draft(key, self._link) as draft:
-            draft.write(data)
+        self._put({key: io.BytesIO(data)}, self._link)
         return self.read(key) == data
 
     def upload(self, key: str, path: Path) -> None:
-        with path.open("rb") as source, self._draft(key, os.replace) as draft:
-            shutil.copyfileobj(source, draft, 2**20)
+        with path.open("rb") as source:
+            self._put({key: source}, os.replace)
 
     def exists(self, key: str) -> bool:
         with self._trying("read"):
-            return _is_file(self._root / key)
+            return _is_file(f"{self._root}/{key}")
 
     def keys(self, prefix: str) -> Iterator[str]:
         for child in self._children(prefix):
@@ -65,7 +73,7 @@ class FolderStore:
         with self._trying("write to"):
             (self._root / key).unlink(missing_ok=True)
 
-    def _link(self, draft: Path, path: Path) -> None:
+    def _link(self, draft: str, path: str) -> None:
         """Unlike a rename, this never replaces a file."""
         try:
             os.link(draft, path)
@@ -88,23 +96,27 @@ class FolderStore:
         visible = (child for child in children if not child.name.startswith("."))
         return sorted(visible, key=lambda child: child.name)
 
-    @contextmanager
-    def _draft(self, key: str, publish: Callable[[Path, Path], None]) -> Iterator[BinaryIO]:
-        path = self._root / key
-        draft = path.with_name(f".draft-{uuid.uuid4().hex}")
+    def _put(self, sources: Mapping[str, BinaryIO], publish: Callable[[str, str], None]) -> None:
+        """Each is written under another name, and gets its own once it is on the disk."""
         with self._trying("write to"):
-            new_folders = [folder for folder in path.parents if not folder.is_dir()]
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with draft.open("xb") as file:
-                    yield file
+            folders = [self._root / each for each in set(map(os.path.dirname, sources))]
+            changed = {*folders, *(each.parent for each in _make_folders(folders))}
+            with ExitStack() as stack:
+                drafts = {}
+                for key, source in sources.items():
+                    path = f"{self._root}/{key}"
+                    draft = f"{os.path.dirname(path)}/.draft-{secrets.token_hex(16)}"
+                    drafts[path] = file = stack.enter_context(open(draft, "xb"))
+                    stack.callback(_remove, draft)
+                    shutil.copyfileobj(source, file, 2**20)
                     file.flush()
-                    os.fsync(file)
-                publish(draft, path)
-            finally:
-                draft.unlink(missing_ok=True)
-            for entry in (path, *new_folders):
-                _sync_folder(entry.parent)
+                # Syncs that wait together share one commit of the file system's journal.
+                each = stack.enter_context(ThreadPoolExecutor(16)).map if len(drafts) > 1 else map
+                list(each(os.fsync, drafts.values()))
+                for path, file in drafts.items():
+                    publish(file.name, path)
+            for folder in changed:
+                _sync_folder(folder)
 
     @contextmanager
     def _trying(self, verb: str, passing: type[OSError] | tuple[()] = ()) -> Iterator[None]:
@@ -119,12 +131,25 @@ class FolderStore:
             ) from error
 
 
-def _is_file(path: Path) -> bool:
+def _is_file(path: str | Path) -> bool:
     """From Python 3.14, Path.is_file takes a failing disk for a missing file."""
     try:
-        return stat.S_ISREG(path.stat().st_mode)
+        return stat.S_ISREG(os.stat(path).st_mode)
     except (FileNotFoundError, NotADirectoryError):
         return False
+
+
+def _make_folders(folders: list[Path]) -> list[Path]:
+    """Returns those that are new, with any new ones above them."""
+    new = [above for each in folders for above in (each, *each.parents) if not above.is_dir()]
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    return new
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,7 +1,6 @@
 """Folders, packed into the archive under the digest of their content."""
 
 import hashlib
-import io
 import os
 import re
 import shutil
@@ -9,10 +8,10 @@ import stat
 import tarfile
 import tempfile
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import zstandard
 
@@ -20,20 +19,26 @@ from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.records import parse_record
 from sweepyard.orchestrator.archive.store import Store, in_parallel
 from sweepyard.orchestrator.archive.trees import (
+    TAR_END,
     TreeEntry,
     Unpackable,
-    add_entries,
+    chunks_of,
     link_or_copy,
+    tar_blocks,
+    tar_header,
+    tar_padding,
     unpack,
     walk,
 )
 from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.secrets import SecretFinder
 from sweepyard.orchestrator.spec.task import Task
+from sweepyard.orchestrator.units import MB
 
 _KEPT_SECONDS = 2 * 24 * 3600
-_CHUNK_BYTES = 64 * 1024
-_PACKED_IN_MEMORY_BYTES = 1024 * 1024
+_LARGEST_HELD = 1 * MB
+_ALL_HELD = 128 * MB
+_ENTRY_BYTES = 1024
 _NO_SECRETS = SecretFinder()
 _FILES = "files"
 _TASK = "task.json"
@@ -56,6 +61,7 @@ class Packer(ExitStack):
         self.store, self.secrets = store, secrets
         self._waiting: dict[str, _Source] = {}
         self._environments: dict[str, _Source] = {}
+        self._room = _ALL_HELD
 
     def add_folder(self, folder: Path, ignored: Collection[str] = ()) -> str:
         """Returns its digest. A temporary folder is kept until `upload` by `enter_context`."""
@@ -66,14 +72,15 @@ class Packer(ExitStack):
 
     def upload(self) -> None:
         for waiting in (self._environments, self._waiting):  # No pack names one that is missing.
-            if store := self.store:
-                in_parallel(store, lambda each: _upload(store, *each), waiting.items())
+            if self.store and waiting:
+                _upload(self.store, waiting)
             waiting.clear()
 
     def _add(self, source: "_Source") -> str:
         with _reading(source.folder):
             entries = source.entries()
-            contents = list(_contents(entries, self.secrets))
+            source = source._replace(held=(held := self._hold(entries)))
+            contents = list(_contents(entries, self.secrets, held.read if held else chunks_of))
         digest = _digest(contents, source.task)
         prefix = f"{_ENVIRONMENT}/"
         size = sum(each.status.st_size for each in entries if each.name.startswith(prefix))
@@ -88,6 +95,24 @@ class Packer(ExitStack):
         self._waiting[digest] = source
         return digest
 
+    def _hold(self, entries: list[TreeEntry]) -> "_Tree | None":
+        """Small folders stay in memory until they are packed, and so are read once."""
+        files = [each for each in entries if stat.S_ISREG(each.status.st_mode)]
+        size = sum(each.status.st_size for each in files) + _ENTRY_BYTES * len(entries)
+        has_links = any(stat.S_ISLNK(each.status.st_mode) for each in entries)
+        if not self.store or has_links or size > min(_LARGEST_HELD, self._room):
+            return None
+        self._room -= size
+        return _Tree(entries, {each: tuple(chunks_of(each)) for each in files}.__getitem__)
+
+
+_Reader = Callable[[TreeEntry], Iterable[bytes]]
+
+
+class _Tree(NamedTuple):
+    entries: list[TreeEntry]
+    read: _Reader
+
 
 class _Source(NamedTuple):
     folder: Path
@@ -96,6 +121,7 @@ class _Source(NamedTuple):
     environment: str | None = None
     """The digest of the pack that holds the task's environment/, if it has one of its own."""
     keeps_git: bool = False
+    held: _Tree | None = None
 
     def entries(self) -> list[TreeEntry]:
         return walk(self.folder, self.ignored if self.keeps_git else {".git", *self.ignored})
@@ -170,7 +196,7 @@ def _refuse(name: str, reason: str) -> NoReturn:
 
 def _refuse_archived_secret(folder: Path, key: str, secrets: SecretFinder) -> None:
     for entry in walk(folder):
-        if name := _read(entry, secrets)[1]:
+        if name := _describe(entry, secrets, chunks_of)[1]:
             raise HoldsSecret(
                 f"The file {entry.name} holds the value of this worker's {name}, so no sandbox is "
                 f"given it. It is also in the archive, in {key}: delete that, replace the key, "
@@ -193,9 +219,9 @@ def _digest(contents: Iterable[str], task: Task | None) -> str:
     return digest.hexdigest()
 
 
-def _contents(entries: list[TreeEntry], secrets: SecretFinder) -> Iterator[str]:
+def _contents(entries: list[TreeEntry], secrets: SecretFinder, read: _Reader) -> Iterator[str]:
     for entry in entries:
-        content, secret = _read(entry, secrets)
+        content, secret = _describe(entry, secrets, read)
         if secret:
             raise HoldsSecret(
                 f"{entry.path} holds the value of {secret}, which would be archived, and could "
@@ -206,58 +232,60 @@ def _contents(entries: list[TreeEntry], secrets: SecretFinder) -> Iterator[str]:
         yield f"{entry.name}\0{content}\0"
 
 
-def _read(entry: TreeEntry, secrets: SecretFinder) -> tuple[str, str | None]:
+def _describe(entry: TreeEntry, secrets: SecretFinder, read: _Reader) -> tuple[str, str | None]:
     """What stands for the entry in a digest, and the name of a secret that it holds."""
     if stat.S_ISDIR(entry.status.st_mode):
         return "folder", None
     if stat.S_ISLNK(entry.status.st_mode):
         return f"link {os.readlink(entry.path)}", None
     digest, secret, before = hashlib.sha256(), None, b""
-    with open(entry.path, "rb", buffering=0) as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            digest.update(chunk)
-            secret = secret or secrets.find(before + chunk)
-            before = chunk[-secrets.overlap :]
+    for chunk in read(entry):
+        digest.update(chunk)
+        secret = secret or secrets.find(before + chunk)
+        before = chunk[-secrets.overlap :]
     return f"{entry.mode:o} {digest.hexdigest()}", secret
 
 
-def _upload(store: Store, digest: str, source: _Source) -> None:
-    if store.exists(layout.pack(digest)):
-        return
-    with _reading(source.folder):
-        entries = source.entries()
-        if sum(entry.status.st_size for entry in entries) <= _PACKED_IN_MEMORY_BYTES:
-            _pack_unchanged(source, entries, digest, buffer := io.BytesIO())
-            store.write(layout.pack(digest), buffer.getvalue())
-            return
-        with tempfile.NamedTemporaryFile() as file:
-            _pack_unchanged(source, entries, digest, file)
-            file.flush()
-            store.upload(layout.pack(digest), Path(file.name))
+def _upload(store: Store, sources: dict[str, _Source]) -> None:
+    stored = in_parallel(store, store.exists, map(layout.pack, sources))
+    new = [digest for digest, exists in zip(sources, stored, strict=True) if not exists]
+    compress = _compressor().compress
+    store.write_all(
+        {
+            layout.pack(digest): compress(b"".join(_tar(source, source.held)))
+            for digest in new
+            if (source := sources[digest]).held
+        }
+    )
+    large = (digest for digest in new if not sources[digest].held)
+    in_parallel(store, lambda digest: _read_and_upload(store, digest, sources[digest]), large)
 
 
-def _pack_unchanged(source: _Source, entries: list[TreeEntry], digest: str, to: IO[bytes]) -> None:
-    _pack(source, entries, to)
-    # A pack under the wrong digest would stand in for the right one in every later sweep.
-    if _digest(_contents(entries, _NO_SECRETS), source.task) != digest:
-        raise BadInput(f"{source.folder} changed while it was being packed. Run this again.")
+def _read_and_upload(store: Store, digest: str, source: _Source) -> None:
+    with _reading(source.folder), tempfile.NamedTemporaryFile() as file:
+        tree = _Tree(source.entries(), chunks_of)
+        with _compressor().stream_writer(file, closefd=False) as compressed:
+            for block in _tar(source, tree):
+                compressed.write(block)
+        file.flush()
+        # A pack under the wrong digest would stand in for the right one in every later sweep.
+        if _digest(_contents(tree.entries, _NO_SECRETS, chunks_of), source.task) != digest:
+            raise BadInput(f"{source.folder} changed while it was being packed. Run this again.")
+        store.upload(layout.pack(digest), Path(file.name))
 
 
-def _pack(source: _Source, entries: list[TreeEntry], to: IO[bytes]) -> None:
-    about = {_TASK: source.task.model_dump_json()} if source.task else {}
+def _compressor() -> zstandard.ZstdCompressor:
+    return zstandard.ZstdCompressor(write_checksum=True)
+
+
+def _tar(source: _Source, tree: _Tree) -> Iterator[bytes]:
+    entries = tree.entries
+    about = {_TASK: source.task.model_dump_json().encode()} if source.task else {}
     if source.environment:
-        about[_ENVIRONMENT] = source.environment
+        about[_ENVIRONMENT] = source.environment.encode()
         entries = [each for each in entries if each.name.partition("/")[0] != _ENVIRONMENT]
-    compressor = zstandard.ZstdCompressor(write_checksum=True)
-    with (
-        compressor.stream_writer(to, closefd=False) as compressed,
-        tarfile.open(fileobj=compressed, mode="w|") as tar,
-    ):
-        for name, text in about.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(content := text.encode())
-            tar.addfile(member, io.BytesIO(content))
-        root = tarfile.TarInfo(_FILES)
-        root.type, root.mode = tarfile.DIRTYPE, 0o755
-        tar.addfile(root)
-        add_entries(tar, entries, f"{_FILES}/")
+    for name, text in about.items():
+        yield tar_header(name, tarfile.REGTYPE, 0o644, len(text)) + text + tar_padding(len(text))
+    yield tar_header(_FILES, tarfile.DIRTYPE, 0o755)
+    yield from tar_blocks(entries, f"{_FILES}/", tree.read)
+    yield TAR_END

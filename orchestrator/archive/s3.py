@@ -1,7 +1,7 @@
 """An archive in an S3 bucket."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -22,6 +22,7 @@ from botocore.parsers import ResponseParserError
 from urllib3.exceptions import SSLError
 
 from sweepyard.orchestrator.archive.errors import LARGEST_READ, ArchiveUnavailable, Unreadable
+from sweepyard.orchestrator.archive.store import in_parallel
 
 if TYPE_CHECKING:
     from botocore.response import StreamingBody
@@ -93,6 +94,9 @@ class S3Store:
     def write(self, key: str, data: bytes) -> None:
         with self._request(key):
             self._client.put_object(**self._object(key), Body=data)
+
+    def write_all(self, contents: Mapping[str, bytes]) -> None:
+        in_parallel(self, lambda each: self.write(*each), contents.items())
 
     def create(self, key: str, data: bytes) -> bool:
         with self._request(key):

@@ -1,6 +1,6 @@
 """Bytes by key, in a folder or on S3."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, Protocol, TypeVar
@@ -28,6 +28,9 @@ class Store(Protocol):
 
     def write(self, key: str, data: bytes) -> None:
         """Readers see all of the data or none of it."""
+
+    def write_all(self, contents: Mapping[str, bytes]) -> None:
+        """`write` for each, but faster."""
 
     def create(self, key: str, data: bytes) -> bool:
         """Writes unless the key exists, and says whether it now holds `data`.

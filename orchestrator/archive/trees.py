@@ -6,9 +6,10 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -17,6 +18,8 @@ import zstandard
 from sweepyard.orchestrator.errors import BadInput
 
 MAX_DEPTH = 100
+TAR_END = bytes(2 * tarfile.BLOCKSIZE)
+_CHUNK_BYTES = 64 * 1024
 _MAX_HEADER_BYTES = 32 * 1024
 # What a file system answers to a name that it cannot hold, or that another member has taken.
 _BAD_NAME = {
@@ -95,20 +98,53 @@ _TYPES = {
 }
 
 
-def add_entries(tar: tarfile.TarFile, entries: list[TreeEntry], prefix: str = "") -> None:
-    """As root's, readable by all."""
+def chunks_of(entry: TreeEntry) -> Iterator[bytes]:
+    """A file's content, of the size that the walk found."""
+    left = entry.status.st_size if stat.S_ISREG(entry.status.st_mode) else 0
+    if left:
+        with open(entry.path, "rb", buffering=0) as file:
+            while left and (chunk := file.read(min(left, _CHUNK_BYTES))):
+                left -= len(chunk)
+                yield chunk
+    if left:
+        raise OSError(f"{entry.path} shrank while it was being read")
+
+
+def tar_blocks(
+    entries: Iterable[TreeEntry],
+    prefix: str = "",
+    read: Callable[[TreeEntry], Iterable[bytes]] = chunks_of,
+) -> Iterator[bytes]:
+    """As root's, readable by all. `TAR_END` must follow the last."""
     for entry in entries:
-        member = tarfile.TarInfo(prefix + entry.name)
-        member.type = _TYPES[stat.S_IFMT(entry.status.st_mode)]
-        member.mode, member.mtime = entry.mode, int(entry.status.st_mtime)
-        if member.issym():
-            member.linkname = os.readlink(entry.path)
-        if member.isfile():
-            member.size = entry.status.st_size
-            with open(entry.path, "rb") as content:
-                tar.addfile(member, content)
-        else:
-            tar.addfile(member)
+        kind = _TYPES[stat.S_IFMT(entry.status.st_mode)]
+        size = entry.status.st_size if kind == tarfile.REGTYPE else 0
+        link = os.readlink(entry.path) if kind == tarfile.SYMTYPE else ""
+        mtime = int(entry.status.st_mtime)
+        yield tar_header(prefix + entry.name, kind, entry.mode, size, mtime, link)
+        if size:
+            yield from read(entry)
+            yield tar_padding(size)
+
+
+@lru_cache(4096)  # The tasks of a set have many in common, and tarfile is slow to make one.
+def tar_header(
+    name: str, kind: bytes, mode: int, size: int = 0, mtime: int = 0, link: str = ""
+) -> bytes:
+    member = tarfile.TarInfo(name)
+    member.type, member.mode, member.size = kind, mode, size
+    member.mtime, member.linkname = mtime, link
+    return member.tobuf()
+
+
+def tar_padding(size: int) -> bytes:
+    return bytes(-size % tarfile.BLOCKSIZE)
+
+
+def add_entries(tar: tarfile.TarFile, entries: list[TreeEntry], prefix: str = "") -> None:
+    for block in tar_blocks(entries, prefix):
+        tar.fileobj.write(block)
+        tar.offset += len(block)
 
 
 def read_members(

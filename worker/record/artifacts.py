@@ -11,6 +11,7 @@ from pathlib import Path
 import zstandard
 
 from sweepyard.orchestrator.archive.files import VERIFIER
+from sweepyard.orchestrator.archive.trees import TAR_END, tar_header, tar_padding
 from sweepyard.orchestrator.secrets import Scrubber
 from sweepyard.worker.sandbox.entries import Entry, Parcel
 from sweepyard.worker.work import WORKDIR, Work
@@ -40,7 +41,7 @@ def write_artifacts(
             max_bytes -= member.size
             for block in _blocks(member, scrubber):
                 file.write(block)
-        file.write(bytes(2 * tarfile.BLOCKSIZE))
+        file.write(TAR_END)
     return fitted
 
 
@@ -52,17 +53,14 @@ def _below(folder: str, parcel: Parcel | None) -> Iterator[Entry]:
 
 
 def _blocks(entry: Entry, scrubber: Scrubber) -> Iterator[bytes]:
-    member = tarfile.TarInfo(os.fsdecode(scrubber.scrub(os.fsencode(entry.path))))
-    member.mode, member.mtime = entry.mode & 0o777, int(entry.mtime)
+    name, mtime = os.fsdecode(scrubber.scrub(os.fsencode(entry.path))), int(entry.mtime)
     if stat.S_ISDIR(entry.mode):
-        member.type = tarfile.DIRTYPE
+        yield tar_header(name, tarfile.DIRTYPE, entry.mode & 0o777, 0, mtime)
     elif stat.S_ISLNK(entry.mode):
-        member.type = tarfile.SYMTYPE
-        member.linkname = os.fsdecode(scrubber.scrub(entry.content))
+        target = os.fsdecode(scrubber.scrub(entry.content))
+        yield tar_header(name, tarfile.SYMTYPE, entry.mode & 0o777, 0, mtime, target)
     else:
-        member.size = entry.size
-    yield member.tobuf()
-    if member.size:
+        yield tar_header(name, tarfile.REGTYPE, entry.mode & 0o777, entry.size, mtime)
         content = scrubber.stream()
         yield from map(content.feed, entry.chunks)
-        yield content.flush() + bytes(-member.size % tarfile.BLOCKSIZE)
+        yield content.flush() + tar_padding(entry.size)

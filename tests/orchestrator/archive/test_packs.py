@@ -129,3 +129,22 @@ def test_a_large_environment_is_stored_once_for_all_its_tasks(store, tmp_path):
         assert len(store.read(layout.pack(digest))) < 2000
         assert packs.Packer().add_task(*packs.fetch_task(store, digest, tmp_path / "c")) == digest
     assert len(os.listdir(tmp_path / "c")) == 3
+
+
+def test_a_small_folder_is_packed_as_it_was_when_it_was_digested(archive, tmp_path):
+    folder = write_files(tmp_path / "small", {"file": "first"})
+    packer = packs.Packer(archive.store)
+    digest = packer.add_folder(folder)
+    (folder / "file").write_text("second")
+    packer.upload()
+    assert (packs.fetch_folder(archive.store, digest, tmp_path) / "file").read_text() == "first"
+
+
+def test_a_large_folder_that_changes_before_it_is_packed_is_refused(archive, tmp_path):
+    folder = write_files(tmp_path / "large", {"file": "a" * 2**21})
+    packer = packs.Packer(archive.store)
+    digest = packer.add_folder(folder)
+    (folder / "file").write_text("b" * 2**21)
+    with pytest.raises(BadInput, match="changed while it was being packed"):
+        packer.upload()
+    assert not archive.store.exists(layout.pack(digest))

@@ -121,3 +121,9 @@ def test_a_downloaded_folder_gives_nothing_but_its_own_plain_files(tmp_path):
             store.read(key)
     with pytest.raises(Unreadable, match="too large"):
         store.read("sparse")
+
+
+def test_many_keys_are_written_at_once(store):
+    contents = {f"many/{number % 3}/{number}": b"%d" % number for number in range(150)}
+    store.write_all(contents)
+    assert {key: store.read(key) for key in store.keys("many/")} == contents
