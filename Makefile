@@ -3,6 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 SETUP := deploy/setup.sh
 # By path, since make may look a command up in the PATH that it was started with.
 BIN := .venv/bin
+WHEEL := $(CURDIR)/.tools/wheel
 
 .PHONY: demo test lint heavy catalog pairs real-model bench chaos cluster podman arm stack constraints
 
@@ -37,8 +38,12 @@ real-model: ## Run four harnesses on llama.cpp with a small real model, and comp
 	@$(SETUP) uv python-dev docker redis images
 	$(BIN)/python -m benchmarks.model_server
 
+bench: export BENCHMARKED_COMMAND := $(WHEEL)/bin/sweepyard
 bench: ## Measure a trial's overhead beside Harbor, LiteLLM and bare Docker, and the commands' start-up
 	@$(SETUP) uv python-dev docker redis compose images
+	uv venv --quiet --clear --python $(BIN)/python $(WHEEL)
+	uv pip install --quiet --python $(WHEEL) --compile-bytecode --constraint constraints.txt \
+		--refresh-package sweepyard .
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.proxy_delay
 	$(BIN)/python -m benchmarks.commands

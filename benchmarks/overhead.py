@@ -1,13 +1,17 @@
 """What a trivial trial costs, beside Harbor and bare Docker, through each one's command line."""
 
+import io
 import json
 import time
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import click
 import docker
@@ -15,8 +19,29 @@ import docker
 from benchmarks.peers import OFFLINE, peer
 from benchmarks.rig import IMAGE, Rig, open_rig
 from benchmarks.timing import benchmark, output_of, seconds
+from sweepyard.orchestrator.cli.views.tables import print_table
 
 SAMPLES = 7
+
+
+class Shape(NamedTuple):
+    title: str
+    steps: str = ""
+    """Of a Dockerfile, for the image that all the tasks name."""
+    solution: str = ""
+    """What it does besides writing its answer."""
+
+
+FILES = "seq {} | split --lines 1 --numeric-suffixes --suffix-length 5"
+REPOSITORY = f"""RUN for n in $(seq 0 499); do d=src/$((n / 20))/$n; mkdir -p $d; \
+{FILES.format(100)} - $d/x; done"""
+SHAPES = {
+    "empty": Shape("Empty"),
+    "no-workdir": Shape("The image's root, as with no WORKDIR", "WORKDIR /"),
+    "repository": Shape("50,000 files in 500 folders", REPOSITORY),
+    "edited": Shape("The same, with one edited", REPOSITORY, "echo more >> src/3/70/x00007"),
+    "flat": Shape("50,000 files in one folder", f"RUN {FILES.format(50_000)}"),
+}
 
 
 def docker_floor(containers: int, threads: int) -> float:
@@ -52,22 +77,37 @@ def harbor_seconds(rig: Rig, tasks: Path, at_once: int) -> float:
     return took
 
 
-def beside_harbor(rig: Rig, trials: int, harbor_n: tuple[int, ...]) -> None:
-    one, many = rig.tasks(), rig.tasks(trials)
-    alone = median(rig.sweep("-a", "oracle", "-p", one)[0] for _ in range(SAMPLES))
-    rate = trials / rig.sweep("-a", "oracle", "-p", many)[0]
-    print(f"Sweepyard: {rate:.2f} trials/s over {trials}; one trial, whole {alone:.2f} s")
-    print(f"Bare Docker: {1 / docker_floor(160, threads=8):.2f} containers/s")
-    if harbor_n:
-        rates = {}
-        for at_once in harbor_n:
-            tasks = rig.tasks(2 * at_once)
-            rates[at_once] = 2 * at_once / harbor_seconds(rig, tasks, at_once)
-            print(f"Harbor -n {at_once}: {rates[at_once]:.3f} trials/s over {2 * at_once}")
+@contextmanager
+def image_of(shape: Shape) -> Iterator[str]:
+    if not shape.steps:
+        yield IMAGE
+        return
+    images, name = docker.from_env().images, f"sweepyard-benchmark:{uuid.uuid4().hex}"
+    dockerfile = io.BytesIO(f"FROM {IMAGE}\n{shape.steps}".encode())
+    images.build(fileobj=dockerfile, tag=name, forcerm=True)
+    try:
+        yield name
+    finally:
+        images.remove(name, force=True)
+
+
+def throughput(rig: Rig, shape: Shape, trials: int, harbor_n: int) -> list[str]:
+    with image_of(shape) as image:
+        tasks = partial(rig.tasks, solution=shape.solution, image=image)
+        ours = trials / rig.sweep("-a", "oracle", "-p", tasks(trials))[0]
+        if not harbor_n:
+            return [shape.title, f"{ours:.2f}", "-", "-"]
+        theirs = 2 * harbor_n / harbor_seconds(rig, tasks(2 * harbor_n), harbor_n)
+    return [shape.title, f"{ours:.2f}", f"{theirs:.3f}", f"{ours / theirs:.1f}"]
+
+
+def one_trial(rig: Rig, harbor: bool) -> None:
+    one = rig.tasks()
+    ours = median(rig.sweep("-a", "oracle", "-p", one)[0] for _ in range(SAMPLES))
+    print(f"One trial, whole command: {ours:.2f} s")
+    if harbor:
         theirs = harbor_seconds(rig, one, 1)
-        print(f"Harbor: one trial, whole {theirs:.2f} s")
-        print(f"Against Harbor: {rate / max(rates.values()):.1f} times the trials per second,")
-        print(f"  and 1/{theirs / alone:.1f} of the time for one trial")
+        print(f"  1/{theirs / ours:.1f} of Harbor's {theirs:.2f} s")
 
 
 def on_a_warm_worker(rig: Rig) -> None:
@@ -89,11 +129,14 @@ def on_a_warm_worker(rig: Rig) -> None:
 
 @benchmark(__doc__)
 @click.option("--trials", default=500)
-@click.option("--harbor-n", multiple=True, default=[14, 28], help="Its trials at once. Repeats.")
-@click.option("--harbor/--no-harbor", default=True)
-def main(trials: int, harbor_n: tuple[int, ...], harbor: bool) -> None:
+@click.option("--shape", "shapes", multiple=True, type=click.Choice(SHAPES), default=[*SHAPES][:4])
+@click.option("--harbor-n", default=28, help="Its trials at once. 0 leaves Harbor out.")
+def main(trials: int, shapes: tuple[str, ...], harbor_n: int) -> None:
     with open_rig() as rig:
-        beside_harbor(rig, trials, harbor_n if harbor else ())
+        rows = [throughput(rig, SHAPES[each], trials, harbor_n) for each in shapes]
+        print_table(["Working directory", ">Trials/s", ">Harbor's", ">Ratio"], rows)
+        print(f"Bare Docker: {1 / docker_floor(160, threads=8):.2f} containers/s")
+        one_trial(rig, harbor=bool(harbor_n))
         on_a_warm_worker(rig)
 
 

@@ -24,14 +24,16 @@ class Rig:
     folder: Path
     env: dict[str, str] = field(default_factory=dict)
 
-    def tasks(self, count: int = 1, solution: str = "", dockerfile: str = "") -> Path:
+    def tasks(
+        self, count: int = 1, solution: str = "", dockerfile: str = "", image: str = IMAGE
+    ) -> Path:
         """A one-line solution and a one-line test. `{n}` in the Dockerfile is the task's number."""
         taskset = self.folder / f"tasks-{uuid.uuid4().hex[:6]}"
         for n in range(count):
             test = f'[ "$(cat /workspace/answer)" = {n} ] && r=1 || r=0'
             files = {
                 "instruction.md": f"Write {n} to /workspace/answer.",
-                "task.toml": "" if dockerfile else f'[environment]\ndocker_image = "{IMAGE}"\n',
+                "task.toml": "" if dockerfile else f'[environment]\ndocker_image = "{image}"\n',
                 "solution/solve.sh": f"#!/bin/bash\n{solution}\necho {n} > /workspace/answer\n",
                 "tests/test.sh": f"#!/bin/bash\n{test}; echo $r > /logs/verifier/reward.txt\n",
                 "environment/Dockerfile": dockerfile.format(n=n) or None,

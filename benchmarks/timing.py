@@ -1,5 +1,6 @@
 """Timing whole commands, and anything else."""
 
+import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -8,7 +9,8 @@ import click
 
 from tests.conftest import Command
 
-SWEEPYARD = Command.path
+SWEEPYARD = os.environ.get("BENCHMARKED_COMMAND", Command.path)
+"""`make bench` names one that was installed from a wheel."""
 
 
 def benchmark(purpose: str | None) -> Callable:
