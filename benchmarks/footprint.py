@@ -1,6 +1,5 @@
 """A worker's memory: in a crowd of streaming trials, through a flood, and over a long soak."""
 
-import shutil
 import subprocess
 import time
 from collections.abc import Callable
@@ -14,7 +13,7 @@ import psutil
 
 from benchmarks.model_server import model_server
 from benchmarks.rig import Rig, open_rig
-from benchmarks.timing import benchmark
+from benchmarks.timing import benchmark, seconds
 from sweepyard.orchestrator.units import MB
 
 Sample = TypeVar("Sample")
@@ -76,23 +75,23 @@ def flood(rig: Rig, gigabytes: int) -> None:
 def soak(rig: Rig, trials: int) -> None:
     """Each trial has a task of its own."""
     api = docker.from_env().api
-    sweep, seconds = ("-a", "oracle", "-p", rig.tasks(trials)), []
+    sweep, done = ("-a", "oracle", "-p", rig.tasks(trials)), 0
     with rig.worker() as worker:
         process = psutil.Process(worker.pid)
         owner = {"label": f"sweepyard.owner={rig.read('status')['workers'][0]['name']}"}
+        home, step = rig.folder / "home", max(trials // 20, 1)
 
-        def sample() -> tuple[float, int, int, int, int]:
-            containers = len(api.containers(all=True, quiet=True, filters=owner))
-            home = _megabytes("--exclude=archive", rig.folder / "home")
-            disk = shutil.disk_usage(api.info()["DockerRootDir"]).used // MB
-            return pss(process), process.num_fds(), containers, home, disk - _megabytes(rig.folder)
+        def sample() -> None:
+            nonlocal done
+            if (now := sum(1 for _ in home.glob("archive/sweeps/*/trials/*"))) >= done + step:
+                done, containers = now, len(api.containers(all=True, quiet=True, filters=owner))
+                disk = _megabytes("--exclude=archive", home)
+                print(f"{now:8} {pss(process):10.1f} {process.num_fds():12}", end=" ")
+                print(f"{containers:11} {disk:8}", flush=True)
 
-        every = max(trials / 100, 2)
-        samples = sampled(lambda: seconds.append(rig.sweep(*sweep)[0]), sample, every)[1:]
-    print(f"Soak of {trials} trials in {seconds[0]:.0f} s")
-    print("  Worker MB, descriptors, containers, home MB less the archive, growth of other disk MB")
-    for memory, descriptors, containers, home, disk in samples:
-        print(f"  {memory:6.0f} {descriptors:4} {containers:4} {home:4} {disk - samples[0][4]:+6}")
+        print("  Trials  Worker MB  Descriptors  Containers  Home MB, less the archive")
+        took = seconds(sampled, lambda: rig.sweep(*sweep), sample, every=10)
+    print(f"Soak of {trials} trials in {took:.0f} s")
 
 
 def _megabytes(*arguments: object) -> int:
@@ -102,7 +101,7 @@ def _megabytes(*arguments: object) -> int:
 @benchmark(__doc__)
 @click.option("--crowd", "at_once", default=200, metavar="TRIALS")
 @click.option("--flood", "gigabytes", default=5, metavar="GB")
-@click.option("--soak", "in_all", default=5000, metavar="TRIALS")
+@click.option("--soak", "in_all", default=20_000, metavar="TRIALS")
 def main(at_once: int, gigabytes: int, in_all: int) -> None:
     with open_rig() as rig:
         for measure, size in ((crowd, at_once), (flood, gigabytes), (soak, in_all)):

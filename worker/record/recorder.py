@@ -89,6 +89,8 @@ class AttemptRecorder:
         self._provenance |= {
             "image": spec.image.reference,
             "image_digest": spec.image.id,
+            "platform": spec.image.platform,
+            "emulated": any(image.emulated for image in images),
             "image_map": dict(entry for image in images for entry in image.mapped.items()),
             "service_images": {name: image.id for name, image in sides.items()},
             "limits": {name: value for name, value in limits.items() if value},
