@@ -12,27 +12,33 @@ if TYPE_CHECKING:
     from sweepyard.api import (
         ArchiveUnavailable,
         BadInput,
+        Batch,
         Call,
         Check,
         Decision,
+        Group,
         Outcome,
         Plan,
         Pulled,
         Regression,
         Report,
         Result,
+        Rollout,
+        RolloutPool,
         Sweep,
         SweepStatus,
         Thread,
+        TokenSequence,
         compare,
         launch,
+        rollout_pool,
         sweeps,
     )
 
 __all__ = [
-    "ArchiveUnavailable", "BadInput", "Call", "Check", "Decision", "Outcome", "Plan", "Pulled",
-    "Regression", "Report", "Result", "Sweep", "SweepStatus", "Thread", "compare",
-    "launch", "sweeps",
+    "ArchiveUnavailable", "BadInput", "Batch", "Call", "Check", "Decision", "Group", "Outcome",
+    "Plan", "Pulled", "Regression", "Report", "Result", "Rollout", "RolloutPool", "Sweep",
+    "SweepStatus", "Thread", "TokenSequence", "compare", "launch", "rollout_pool", "sweeps",
 ]  # fmt: skip
 
 

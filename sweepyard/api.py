@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, Self
 
@@ -34,9 +35,10 @@ from sweepyard.orchestrator.scheduler.planning.planner import (
     plan_warnings,
 )
 from sweepyard.orchestrator.scheduler.planning.regrade import REGRADE_KEYS, regrade_plan
-from sweepyard.orchestrator.scheduler.planning.request import request_of
+from sweepyard.orchestrator.scheduler.planning.request import Request, request_of
+from sweepyard.orchestrator.scheduler.planning.token_servers import try_token_servers
 from sweepyard.orchestrator.scheduler.status import SweepStatus
-from sweepyard.orchestrator.settings import load_settings
+from sweepyard.orchestrator.settings import Settings, load_settings
 from sweepyard.orchestrator.spec import sweep as spec
 from sweepyard.orchestrator.spec.call import Call
 from sweepyard.orchestrator.spec.decision import Decision
@@ -48,14 +50,17 @@ from sweepyard.orchestrator.transcripts import pulling
 from sweepyard.orchestrator.transcripts.conversation import Thread, threads_of
 from sweepyard.orchestrator.transcripts.exports import FORMATS
 from sweepyard.orchestrator.transcripts.pulling import Pulled
+from sweepyard.orchestrator.transcripts.sequences import Rollout, TokenSequence, rollout_of
 from sweepyard.orchestrator.units import MB
+from sweepyard.training import Batch, Group, RolloutPool
 
 __all__ = [
-    "ArchiveUnavailable", "BadInput", "Call", "Check", "Decision", "Outcome", "Plan", "Pulled",
-    "Regression", "Report", "Result", "Sweep", "SweepStatus", "Thread", "compare",
-    "launch", "sweeps",
+    "ArchiveUnavailable", "BadInput", "Batch", "Call", "Check", "Decision", "Group", "Outcome",
+    "Plan", "Pulled", "Regression", "Report", "Result", "Rollout", "RolloutPool", "Sweep",
+    "SweepStatus", "Thread", "TokenSequence", "compare", "launch", "rollout_pool", "sweeps",
 ]  # fmt: skip
 
+_NOT_FOR_A_POOL = ("repeats", "policy_version", "budget", "until", "against", "fail_under", "reuse")
 _LOGS = {"harness": layout.HARNESS_LOG, "grader": layout.GRADER_LOG}
 
 Entry = str | os.PathLike[str] | Mapping[str, object]
@@ -78,13 +83,38 @@ def launch(
     asked = validate(spec.Sweep, given | {"repeats": repeats, "budget": budget} | more, "launch()")
     request, settings = request_of(Path(file) if file else None, asked), load_settings()
     with connect(settings, start=True) as fleet:
-        noted: list[str] = []
-        plan = make_plan(request, settings, fleet.archive.store, noted.append)
-        check_access(plan, settings)
-        for warning in (*noted, *plan_warnings(plan, settings, fleet.archive)):
-            warnings.warn(warning, stacklevel=2)
+        plan = _checked_plan(request, settings, fleet.archive)
         fleet.submit(plan)
     return Sweep(plan.name)
+
+
+@contextmanager
+def rollout_pool(
+    file: str | os.PathLike[str] | None = None, **keys: object
+) -> Iterator[RolloutPool]:
+    """For a trainer. It takes what `launch` takes, and keeps the workers warm until it is left."""
+    asked = validate(spec.Sweep, {"tokens": True} | keys, "rollout_pool()")
+    request, settings = request_of(Path(file) if file else None, asked), load_settings()
+    for key in _NOT_FOR_A_POOL:
+        if getattr(request.sweep, key) != spec.Sweep.model_fields[key].default:
+            hint = " Give submit() its group_size, policy_version and budget."
+            raise BadInput(
+                f"rollout_pool() takes no {key!r}, since it starts no sweep itself.{hint}"
+            )
+    with connect(settings, start=True) as fleet:
+        plan = _checked_plan(request, settings, fleet.archive)
+        with closing(RolloutPool(fleet, plan, settings)) as pool:
+            yield pool
+
+
+def _checked_plan(request: Request, settings: Settings, archive: Archive) -> Plan:
+    noted: list[str] = []
+    plan = make_plan(request, settings, archive.store, noted.append)
+    check_access(plan, settings)
+    try_token_servers(plan, settings)
+    for warning in (*noted, *plan_warnings(plan, settings, archive)):
+        warnings.warn(warning, stacklevel=3)
+    return plan
 
 
 def sweeps() -> list[str]:
@@ -278,6 +308,11 @@ class Sweep:
         """The calls as conversations: the agent's, its sub-agents' and the judge's."""
         return threads_of(self.calls(trial))
 
+    def rollout(self, trial: Result | str) -> Rollout:
+        """Its token ids as sequences to train on, for a sweep with `tokens`."""
+        result = self._result(trial)
+        return rollout_of(result, self.calls(result))
+
     def _start(self, plan: Plan) -> "Sweep":
         check_access(plan, self._settings)
         with connect(self._settings, start=True) as fleet:
@@ -289,6 +324,9 @@ class Sweep:
             return stream.read()
 
     def _files(self, trial: Result | str) -> AttemptFiles:
+        return AttemptFiles.of(self._archive.store, self._result(trial))
+
+    def _result(self, trial: Result | str) -> Result:
         if isinstance(trial, str):
-            trial = self._archive.result(self.name, find_trial(self.plan(), trial))
-        return AttemptFiles.of(self._archive.store, trial)
+            return self._archive.result(self.name, find_trial(self.plan(), trial))
+        return trial

@@ -81,6 +81,8 @@ class Scheduler:
     def _new_queue(self, sweep: SweepStatus) -> Queue:
         plan = plan_at(self._archive, sweep.name, sweep.revision)
         order = self._questions.order(sweep, plan) if sweep.decision else None
+        if not order and plan.conditions.policy_version:  # A trainer waits for whole groups.
+            order = plan.rows_by_task()
         return Queue(plan, self._ledger.bitmaps(sweep.name).taken, order)
 
     def _review(

@@ -28,6 +28,23 @@ class Usage(Frozen):
         return type(self)(**{name: None if None in (a, b) else a + b for name, a, b in pairs})
 
 
+class CallTokens(Frozen):
+    """The ids that the model read and sampled. Those that an earlier call had are not repeated."""
+
+    follows: int | None = None
+    """The `seq` of the call with whose prompt and reply this prompt shares its start."""
+    shared: int = 0
+    """How many ids that start has."""
+    new_prompt_ids: list[int] = []
+    """The rest of the prompt."""
+    sampled_ids: list[int] = []
+    """The reply, reasoning and tool calls included."""
+    logprobs: list[float] = []
+    """One for each sampled id."""
+    inexact: str | None = None
+    """Why the ids or their log-probabilities cannot be relied on. None are then kept."""
+
+
 class Call(Frozen):
     seq: int
     """The order in which an attempt's calls began, from 1. A model's check comes last."""
@@ -65,3 +82,5 @@ class Call(Frozen):
     """Whether `error` looked like the provider's doing, before any control."""
     departure: str | None = None
     """In a replay: where this request differs from the recorded one."""
+    tokens: CallTokens | None = None
+    """For an agent's call that was answered, in a sweep with `tokens`."""

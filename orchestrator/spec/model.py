@@ -27,6 +27,8 @@ _FAMILY_CAPS = (
 )
 _USUAL_CAP = 16_384
 
+TOKEN_SERVERS = "--tokens needs a model that a recent vLLM, SGLang or llama.cpp serves."
+
 
 class ModelFacts(Frozen):
     """What is true of a model, whoever calls it. None is unknown."""
@@ -56,6 +58,8 @@ class Model(ModelFacts):
     effort: str | None = None
     params: dict[str, JsonValue] = {}
     max_concurrent: int | None = None
+    tokens: bool = Field(default=False, exclude_if=lambda wanted: not wanted)
+    """Whether its calls' token ids and log-probabilities are recorded."""
 
     @property
     def provider(self) -> str:

@@ -51,6 +51,7 @@ class Conditions(Frozen):
     judge_trace: Literal["full", "original"] = "full"
     user_model: Model | None = None
     resume_trajectory: bool = False
+    policy_version: str | None = Field(default=None, exclude_if=lambda version: version is None)
 
 
 class PlannedTask(Frozen):
@@ -181,6 +182,11 @@ class Plan(Frozen):
         rest, cell = divmod(number, len(self.cells))
         repeat, task = divmod(rest, len(self.tasks))
         return Trial(number, self.cells[cell], self.tasks[task], repeat + 1)
+
+    def rows_by_task(self) -> list[int]:
+        """An order in which each task's repeats run together."""
+        count = len(self.tasks)
+        return [row for task in range(count) for row in range(task, self.rows, count)]
 
     def trials(self) -> Iterator[Trial]:
         return map(self.trial, range(self.size))

@@ -119,6 +119,8 @@ def spoken_apis(model: Model, credentials: Credentials) -> tuple[Api, ...]:
     if model.is_mock:
         return ("openai-chat",)
     provider = resolve_provider(model.provider, credentials)
+    if model.tokens:
+        return ("openai-chat",)
     if is_vertex(provider):
         return ("anthropic" if "claude" in model.known_as else provider.api,)
     if model.provider == "openai" and "openai" not in credentials.providers:
@@ -132,9 +134,12 @@ def is_translated(api: Api, model: Model, credentials: Credentials) -> bool:
         on_vertex = not model.is_mock and is_vertex(resolve_provider(model.provider, credentials))
         return on_vertex or api not in spoken_apis(model, credentials)
     except BadInput:  # As in a replay, which needs no key.
-        builtin = _BUILTIN.get(model.provider)
-        provider = credentials.providers.get(model.provider) or builtin
-        return provider is None or api != provider.api
+        return api != declared_api(model.provider, credentials)
+
+
+def declared_api(name: str, credentials: Credentials) -> Api | None:
+    provider = credentials.providers.get(name) or _BUILTIN.get(name)
+    return provider.api if provider else None
 
 
 def aws_region(variables: Mapping[str, str]) -> str | None:

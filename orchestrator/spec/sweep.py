@@ -34,6 +34,16 @@ def _dollars(value: Any) -> Any:
     return value.strip().removeprefix("$") if isinstance(value, str) else value
 
 
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int) else value
+
+
+def _no_limit(value: Any) -> Any:
+    if str(value).isdigit() and int(value) > 1:
+        raise ValueError("Write true to record token ids. A limit on tokens goes under `limits`.")
+    return value
+
+
 def _sweep_name(name: str) -> str:
     if not NAME.fullmatch(name):
         raise ValueError(
@@ -60,6 +70,7 @@ Count = Annotated[int, Field(gt=0, lt=2**53)]
 Duration = Annotated[Amount, BeforeValidator(seconds, json_schema_input_type=float | str)]
 Dollars = Annotated[Amount, BeforeValidator(_dollars)]
 Word = Annotated[str, Field(min_length=1)]
+PolicyVersion = Annotated[Word, BeforeValidator(_as_text, json_schema_input_type=str | int)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 SweepName = Annotated[str, AfterValidator(_sweep_name)]
 
@@ -160,6 +171,10 @@ class Sweep(Selection):
     """The model that plays the user, in tasks that have one. `none` runs them without."""
     resume_trajectory: bool = False
     """Whether each step of a task continues the conversation of the step before it."""
+    tokens: Annotated[bool, BeforeValidator(_no_limit)] = False
+    """Whether to record the token ids and log-probabilities of the agents' calls."""
+    policy_version: PolicyVersion | None = None
+    """A name for the weights that the model has during this sweep. Exported rollouts carry it."""
     network: NetworkMode | None = None
     """The network policy, in place of each task's own."""
     allow_hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = ()

@@ -1,9 +1,12 @@
 """What each of `pull`'s formats writes for a trial, and for the whole."""
 
 import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, BinaryIO
 
 import orjson
 
@@ -11,13 +14,17 @@ from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.files import VERIFIER, AttemptFiles, packed_task
 from sweepyard.orchestrator.archive.sweeps import Archive
 from sweepyard.orchestrator.archive.trees import Caps
+from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.spec.names import NAME
 from sweepyard.orchestrator.spec.plan import Plan
 from sweepyard.orchestrator.spec.result import Result
 from sweepyard.orchestrator.transcripts import atif, harbor_job, predictions, training
 from sweepyard.orchestrator.transcripts.conversation import threads_of
+from sweepyard.orchestrator.transcripts.sequences import rollout_of
+from sweepyard.orchestrator.wording import causes, counted
 
 RESULT = "result.json"
+_ABOUT_A_TRIAL = {"sweep", "trial", "taskset", "task", "harness", "model", "reward", "flags"}
 
 Picked = list[tuple[Plan, list[Result]]]
 
@@ -28,9 +35,14 @@ class Export:
     root: Path
     caps: Caps
     several_sweeps: bool
+    summary: str | None = None
+    """What there is to say of the whole, once it is finished."""
 
     proof = RESULT
     """A file that a trial's folder has only once this format is in it."""
+
+    def check(self, plan: Plan) -> None:
+        """Raises BadInput for a sweep that cannot be given in this format."""
 
     def wants(self, result: Result) -> bool:
         return True
@@ -142,27 +154,41 @@ class Harbor(Export):
         return []
 
 
-class OpenAi(Export):
-    """Each trial's lines wait in a folder of their own, so that a broken pull can go on."""
+class _Gathered(Export):
+    """Gives one file of lines, and an index.
 
-    proof = "train.jsonl"
-    # A vendor may refuse a line with keys that it does not know, so these have their own file.
-    _INDEXED: ClassVar = {
-        "sweep",
-        "trial",
-        "taskset",
-        "task",
-        "harness",
-        "model",
-        "reward",
-        "flags",
-    }
-
-    def wants(self, result: Result) -> bool:
-        return result.reward is not None and result.model is not None and not result.mock
+    Each trial's lines wait in a folder of their own, so that a broken pull can go on.
+    """
 
     def folder(self, result: Result) -> Path:
         return self._parts / result.sweep / result.trial
+
+    @property
+    def index(self) -> str:
+        return self.proof.replace(".jsonl", ".index.jsonl")
+
+    @contextmanager
+    def _gathering(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+        self._parts.mkdir(exist_ok=True)
+        with (
+            (self._parts / ".whole").open("wb") as whole,
+            (self._parts / ".index").open("wb") as index,
+        ):
+            yield whole, index
+        Path(index.name).replace(self.root / self.index)
+        Path(whole.name).replace(self.root / self.proof)
+        shutil.rmtree(self._parts)
+
+    @property
+    def _parts(self) -> Path:
+        return self.root / f".{Path(self.proof).stem}-parts"
+
+
+class OpenAi(_Gathered):
+    proof = "train.jsonl"
+
+    def wants(self, result: Result) -> bool:
+        return result.reward is not None and result.model is not None and not result.mock
 
     def write(self, plan: Plan, result: Result, folder: Path) -> list[str]:
         examples = training.examples(threads_of(self._files(result).calls()))
@@ -171,26 +197,67 @@ class OpenAi(Export):
         return []
 
     def finish(self, picked: Picked) -> list[str]:
-        self._parts.mkdir(exist_ok=True)
         count = 0
-        with (
-            (self._parts / ".whole").open("wb") as whole,
-            (self._parts / ".index").open("wb") as index,
-        ):
+        with self._gathering() as (whole, index):
             for result in (each for _, results in picked for each in results):
-                about = result.model_dump(mode="json", include=self._INDEXED)
+                # A vendor may refuse a line with keys that it does not know.
+                about = result.model_dump(mode="json", include=_ABOUT_A_TRIAL)
                 for line in (self.folder(result) / self.proof).read_bytes().splitlines(True):
                     whole.write(line)
                     index.write(orjson.dumps({"line": (count := count + 1), **about}) + b"\n")
-        Path(index.name).replace(self.root / "train.index.jsonl")
-        Path(whole.name).replace(self.root / self.proof)
-        shutil.rmtree(self._parts)
         reason = "it leaves out mock models, and trials with no reward or no model call"
         return [f"{self.proof} is empty: {reason}."] if not count else []
 
-    @property
-    def _parts(self) -> Path:
-        return self.root / ".train-parts"
+
+class Tokens(_Gathered):
+    proof = "rollouts.jsonl"
+
+    def check(self, plan: Plan) -> None:
+        if not any(cell.model and cell.model.tokens for cell in plan.cells):
+            raise BadInput(
+                f"Sweep {plan.name!r} has no token ids, and they cannot be made from its text. "
+                "Run it again with --tokens."
+            )
+
+    def wants(self, result: Result) -> bool:
+        return result.model is not None
+
+    def write(self, plan: Plan, result: Result, folder: Path) -> list[str]:
+        calls = [] if result.reward is None else self._files(result).calls()
+        rollout = rollout_of(result, calls)
+        about = result.model_dump(mode="json", include={*_ABOUT_A_TRIAL, "repeat", "outcome"})
+        about["policy_version"] = plan.conditions.policy_version
+        with (folder / self.proof).open("wb") as lines:
+            for number, sequence in enumerate(rollout.sequences, 1):
+                lines.write(orjson.dumps({**about, "sequence": number, **vars(sequence)}) + b"\n")
+        about["sequences"] = len(rollout.sequences)
+        about["breaks"] = Counter(filter(None, (it.break_reason for it in rollout.sequences)))
+        about["inexact_calls"] = {str(seq): why for seq, why in rollout.inexact_calls.items()}
+        (folder / self.index).write_bytes(orjson.dumps(about) + b"\n")
+        return []
+
+    def finish(self, picked: Picked) -> list[str]:
+        sequences, unscored, inexact, breaks = 0, 0, 0, Counter[str]()
+        with self._gathering() as (whole, index):
+            for folder in (self.folder(each) for _, results in picked for each in results):
+                whole.write((folder / self.proof).read_bytes())
+                index.write(line := (folder / self.index).read_bytes())
+                about = orjson.loads(line)
+                sequences += about["sequences"]
+                unscored += about["reward"] is None
+                inexact += len(about["inexact_calls"])
+                breaks.update(about["breaks"])
+        self.summary = f"{self.proof} has {counted(sequences, 'sequence')}."
+        self.summary += f" Breaks: {causes(breaks)}." if breaks else ""
+        left_out = {
+            f"{counted(unscored, 'trial')} with no reward": unscored,
+            f"{counted(inexact, 'call')} whose ids are not exact": inexact,
+        }
+        return [
+            f"{self.proof} leaves out {what}. See {self.index}."
+            for what, count in left_out.items()
+            if count
+        ]
 
 
 class SweBench(Export):
@@ -210,6 +277,7 @@ FORMATS: dict[str, type[Export]] = {
     "harbor": Harbor,
     "openai": OpenAi,
     "swebench": SweBench,
+    "tokens": Tokens,
 }
 
 

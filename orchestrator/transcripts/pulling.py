@@ -40,6 +40,7 @@ def pick(sweeps: list[str], selection: TrialFilter, export: Export) -> tuple[Pic
     selection.check(plans)
     picked, offered = [], []
     for plan in plans:
+        export.check(plan)
         results = list(filter(export.wants, export.archive.results(plan, pending=False)))
         picked.append((plan, [result for result in results if selection.wants(vars(result))]))
         offered += results

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import orjson
+
 from sweepyard.orchestrator.archive.call_log import CallLogWriter
 from sweepyard.orchestrator.dialects.payload import estimated_tokens
 from sweepyard.orchestrator.secrets import Scrubber
@@ -14,6 +16,7 @@ from sweepyard.orchestrator.spec.flag import Flag
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.orchestrator.spec.prices import Tariff, Tokens
 from sweepyard.worker.proxy.grant import Grant
+from sweepyard.worker.proxy.token_history import Sample, TokenHistory
 from sweepyard.worker.proxy.truncation import TruncationCheck
 
 BUDGET_GONE = "The sweep's budget is spent."
@@ -35,6 +38,7 @@ class CallRecord(NamedTuple):
     effort: str | None
     """As it reached the provider."""
     replayed: bool
+    sample: Sample | None
 
 
 class Account:
@@ -51,6 +55,7 @@ class Account:
         self._unnumbered: list[Call] = []
         self._last_seq = 0
         self._truncation = TruncationCheck()
+        self._tokens = TokenHistory()
         self._efforts = Counter[tuple[bool, str | None]]()
         self._used = defaultdict[str, float](float)
         """What counts against the trial's limits, by unit."""
@@ -102,7 +107,15 @@ class Account:
         if call.seq == UNNUMBERED:
             self._unnumbered.append(call)
         else:
-            self.recorder.add(call, record.request_bytes)
+            self.recorder.add(self._with_tokens(call, record.sample), record.request_bytes)
+
+    def _with_tokens(self, call: Call, sample: Sample | None) -> Call:
+        if sample is None:
+            return call
+        text = orjson.dumps([call.request, call.response])
+        if self.scrubber.scrub(text) != text:
+            sample = Sample(inexact="The call held a secret, which its ids would give away.")
+        return call.model_copy(update={"tokens": self._tokens.add(call.seq, sample)})
 
     async def close(self) -> None:
         """Raises Fault if any call went unrecorded."""

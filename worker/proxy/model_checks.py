@@ -35,6 +35,10 @@ class ModelChecks:
         before = self._latest.get(key)
         async with self._locks[key]:
             check = self._latest.get(key)
-            if check is None or (check is before and check.problem(sends_tools=sends_tools)):
+            # A server that did not answer has yet to show that it gives token ids.
+            unsettled = check and (
+                check.problem(sends_tools=sends_tools) or (model.tokens and check.doubt)
+            )
+            if check is None or (check is before and unsettled):
                 check = self._latest[key] = await ask()
             return check

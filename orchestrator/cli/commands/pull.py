@@ -62,6 +62,7 @@ def pull(
     Examples:
       sweepyard pull demo -o transcripts
       sweepyard pull demo -o data --format openai --min-reward 1 --exclude-flagged
+      sweepyard pull demo -o rollouts --format tokens
     """
     archive, names = Archive.at(load_settings().archive), list(dict.fromkeys(sweeps))
     export = FORMATS[kind](archive, output, Caps(max_files, max_mb * 2**20), len(names) > 1)
@@ -83,4 +84,6 @@ def pull(
             print_note(warning)
         earlier = f", {pulled.already_there} of them there already" if pulled.already_there else ""
         click.echo(printable(f"{output} has {counted(total - pulled.failed, 'trial')}{earlier}."))
+        if export.summary:
+            click.echo(export.summary)
     sys.exit(bool(pulled.failed))

@@ -50,6 +50,7 @@ def run(
             make_plan,
             plan_warnings,
         )
+        from sweepyard.orchestrator.scheduler.planning.token_servers import try_token_servers
 
         store, noted = None if dry_run else fleet.archive.store, list[str]()
         with working("Reading and packing the tasks"):
@@ -59,4 +60,5 @@ def run(
             print_plan(plan, settings, fleet.archive, as_json=as_json)
             return
         check_access(plan, settings)
+        try_token_servers(plan, settings)
         start_and_follow(fleet, plan, lambda: fleet.submit(plan), detach=detach, as_json=as_json)

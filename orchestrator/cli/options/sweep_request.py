@@ -6,7 +6,15 @@ import click
 
 from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.formats.user_files import Invalid, validate
-from sweepyard.orchestrator.spec.sweep import Sweep, TrialLimits
+from sweepyard.orchestrator.spec.sweep import Sweep
+
+_LIMITS = {
+    "timeout": "timeout",
+    "calls": "max_calls",
+    "tokens": "max_tokens",
+    "cost_usd": "max_cost",
+}
+"""The name of the flag for each key under `limits`."""
 
 
 def sweep_of_flags(flags: dict[str, Any]) -> Sweep:
@@ -22,7 +30,7 @@ def sweep_of_flags(flags: dict[str, Any]) -> Sweep:
         values["tasks"] = [*values.get("tasks", ()), *named]
     elif registry:
         raise BadInput("--registry needs -d NAME, the task set to take from it.")
-    values["limits"] = {key: values.pop(key) for key in TrialLimits.model_fields if key in values}
+    values["limits"] = {key: values.pop(name) for key, name in _LIMITS.items() if name in values}
     try:
         return validate(Sweep, values, "")
     except Invalid as error:
@@ -32,4 +40,5 @@ def sweep_of_flags(flags: dict[str, Any]) -> Sweep:
 
 def _flag(place: tuple[str | int, ...]) -> str:
     options = click.get_current_context().command.params
-    return next((f"{each.opts[0]}: " for each in options if each.name in place[:2]), "")
+    names = [_LIMITS.get(str(key)) for key in place[1:2]] if "limits" in place[:1] else place[:2]
+    return next((f"{each.opts[0]}: " for each in options if each.name in names), "")

@@ -18,6 +18,8 @@ class ChatAssembly(Assembly):
             self._merge(message, as_object(choice.get("delta")))
             if logprobs := as_object(choice.get("logprobs")):
                 self._merge(whole.setdefault("logprobs", {}), logprobs)
+            if ids := choice.get("token_ids"):
+                whole.setdefault("token_ids", []).extend(ids)
             whole["finish_reason"] = choice.get("finish_reason") or whole.get("finish_reason")
             self.finished = all(each["finish_reason"] for each in choices)
 

@@ -115,7 +115,9 @@ class Chat(HarnessDialect):
             if calls := delta.get("tool_calls"):
                 delta["tool_calls"] = [{**call, "index": n} for n, call in enumerate(calls)]
             reason = choice.get("finish_reason") or "stop"
-            yield {**head, "choices": [{"index": index, "delta": delta, "finish_reason": None}]}
+            said = {"index": index, "delta": delta, "finish_reason": None}
+            sampled = present({key: choice.get(key) for key in ("logprobs", "token_ids")})
+            yield {**head, "choices": [said | sampled]}
             yield {**head, "choices": [{"index": index, "delta": {}, "finish_reason": reason}]}
         if usage:
             yield {**head, "usage": usage}

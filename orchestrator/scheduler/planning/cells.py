@@ -24,7 +24,7 @@ def plan_cells(sweep: Sweep, base: Path, packer: Packer, settings: Settings) -> 
         raise BadInput("Name a harness with -a. `sweepyard harness list` shows the catalog.")
     earlier = Archive(packer.store).find_plan(sweep.name) if packer.store and sweep.name else None
     begun = earlier.cells if earlier else ()
-    models = [plan_model(entry, sweep.effort) for entry in sweep.models]
+    models = [plan_model(entry, sweep.effort, tokens=sweep.tokens) for entry in sweep.models]
     harnesses = [_harness(entry, base, packer, begun) for entry in sweep.harnesses]
     require_distinct("models", (model.label for model in models))
     require_distinct("harnesses", (harness.label for harness in harnesses))
@@ -38,12 +38,12 @@ def plan_cells(sweep: Sweep, base: Path, packer: Packer, settings: Settings) -> 
     )
 
 
-def plan_model(entry: ModelEntry, effort: str | None = None) -> Model:
+def plan_model(entry: ModelEntry, effort: str | None = None, *, tokens: bool = False) -> Model:
     provider, slash, name = entry.use.strip().partition("/")
     # A provider's model names may be case-sensitive. Our own are not.
     use = f"mock/{name.lower()}" if provider.lower() == "mock" else provider + slash + name
     chosen = {"use": use, "label": entry.label or use, "effort": entry.effort or effort}
-    return Model(**dict(entry) | chosen)
+    return Model(**dict(entry) | chosen, tokens=tokens)
 
 
 def plan_optional_model(entry: ModelEntry | None) -> Model | None:

@@ -24,7 +24,7 @@ def fork_plan(
     if (own := trial.cell.model) is None:
         raise BadInput(f"Trial {trial.id} has no model, so it has no calls to fork at.")
     _require_call(archive, name, trial, at)
-    chosen = [plan_model(entry) for entry in asked.models]
+    chosen = [plan_model(entry, tokens=own.tokens) for entry in asked.models]
     require_distinct("models", (model.label for model in chosen))
     models = with_facts(chosen, settings, earlier=[own]) if chosen else [own]
 

@@ -19,6 +19,7 @@ from sweepyard.orchestrator.scheduler.planning.judges import may_ask_a_model
 from sweepyard.orchestrator.scheduler.planning.model_facts import fact_warnings
 from sweepyard.orchestrator.scheduler.planning.request import Request
 from sweepyard.orchestrator.scheduler.planning.tasks import choose_tasks, pack_tasks
+from sweepyard.orchestrator.scheduler.planning.token_servers import without_tokens
 from sweepyard.orchestrator.scheduler.reuse import check_source, find_reusable
 from sweepyard.orchestrator.settings import Settings
 from sweepyard.orchestrator.spec.model import Model
@@ -86,9 +87,15 @@ def new_name() -> str:
     return f"{datetime.now().astimezone():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
+def check_size(trials: int) -> None:
+    if trials > MAX_TRIALS:
+        raise BadInput(f"That is {trials:,} trials, and a sweep holds {MAX_TRIALS:,}. Split it.")
+
+
 def check_models(models: list[Model], settings: Settings, *, dollar_limit: bool) -> None:
     credentials = settings.credentials()
     refusals.refuse(refusals.unknown_models(models, credentials))
+    refusals.refuse(without_tokens(models, settings))
     refusals.refuse(refusals.unpriced_models(models if dollar_limit else [], credentials))
 
 
@@ -136,8 +143,7 @@ def _check_work(
     tasks: list[Task],
     settings: Settings,
 ) -> None:
-    if (size := len(cells) * len(tasks) * sweep.repeats) > MAX_TRIALS:
-        raise BadInput(f"That is {size:,} trials, and a sweep holds {MAX_TRIALS:,}. Split it.")
+    check_size(len(cells) * len(tasks) * sweep.repeats)
     harnesses = {cell.harness.label: cell.harness for cell in cells}.values()
     oracle = any(harness.builtin == "oracle" for harness in harnesses)
     solves = any(cell.runs_solution for cell in cells)

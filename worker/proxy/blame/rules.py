@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from sweepyard.orchestrator.dialects.dialect import Endpoint
 from sweepyard.orchestrator.dialects.payload import as_object
+from sweepyard.orchestrator.spec.model import TOKEN_SERVERS
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.worker.proxy.blame import controls
 from sweepyard.worker.proxy.calls.exchange import Exchange
@@ -13,6 +14,7 @@ from sweepyard.worker.proxy.faults.failures import Cause, Failure
 from sweepyard.worker.proxy.faults.waiting import RetryPolicy
 from sweepyard.worker.proxy.model_checks import Check
 from sweepyard.worker.proxy.upstreams.route import Route
+from sweepyard.worker.proxy.upstreams.token_server import NO_IDS
 from sweepyard.worker.proxy.upstreams.upstream import Request
 
 # A provider that fails some calls at random must not pass for one that fails this request alone.
@@ -106,6 +108,8 @@ class Blame:
             if _is_refusal(call := await self._try_tiny(route, tool=True)):
                 advice = "Turn on tool calling on its server, or choose another model."
                 return Check(tools_refusal=f"{call.describe()}. It refuses tools. {advice}")
+        if call.sample and call.sample.inexact == NO_IDS:
+            return Check(refusal=f"{route.model.use}: {NO_IDS} {TOKEN_SERVERS}")
         return Check(doubt=None if _passed(call) else call.describe())
 
     async def confirm_refusal(self, route: Route) -> Verdict | None:
@@ -117,6 +121,8 @@ class Blame:
             advice = "This is an unknown or retired model. Check its name and the provider's URL."
         elif failure.status in (401, 403):
             advice = f"Check the key for {route.model.provider}, and that it may use this model."
+        elif route.model.tokens:
+            advice = f"Check the model's name and settings. {TOKEN_SERVERS}"
         else:
             advice = "Check the model's name and settings, and the account's key and balance."
         found = f"A tiny request was refused twice, with status {failure.status}."

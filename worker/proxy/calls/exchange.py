@@ -25,6 +25,7 @@ from sweepyard.worker.proxy.faults.failures import Cause, Failure, Reply
 from sweepyard.worker.proxy.faults.provider_errors import from_status
 from sweepyard.worker.proxy.faults.settings import effort_of, named_settings, settings_of
 from sweepyard.worker.proxy.faults.waiting import RetryPolicy, StallClock
+from sweepyard.worker.proxy.token_history import Sample
 from sweepyard.worker.proxy.upstreams.route import Route
 from sweepyard.worker.proxy.upstreams.upstream import ABANDONED, Answer, Outgoing, Request
 
@@ -105,6 +106,10 @@ class Exchange:
         return self._try.delivery is not None and self._try.delivery.begun
 
     @property
+    def sample(self) -> Sample | None:
+        return self._try.answer.sample if self._try.answer and self.answered else None
+
+    @property
     def seconds(self) -> float:
         return (self._ended or time.monotonic()) - self.context.started
 
@@ -126,6 +131,8 @@ class Exchange:
     async def run(self) -> None:
         """Delivers a reply. A failure is kept from the caller until `report_failure`."""
         first_failed_at = None
+        is_held_back = self.request.stream and self.route.model.tokens
+        keeping_alive = asyncio.create_task(self._keep_alive()) if is_held_back else None
         try:
             with self.context.clock.call():
                 while self.state is State.SENDING:
@@ -140,7 +147,16 @@ class Exchange:
                             first_failed_at = first_failed_at or time.monotonic()
                             self.state = await self._wait(failure, tried_at, first_failed_at)
         finally:
+            if keeping_alive:
+                keeping_alive.cancel()
             self.abandon()
+
+    async def _keep_alive(self) -> None:
+        """A harness gives up on a silent stream, and a reply with token ids comes all at once."""
+        while True:
+            await asyncio.sleep(self.context.retry_policy.keep_alive)
+            if not self.begun:
+                await self.caller.stream(self.request.dialect.keep_alive)
 
     def abandon(self) -> None:
         """Ends a call that is still open. One that was waiting out a fault has failed by it."""
@@ -197,7 +213,10 @@ class Exchange:
         effort = effort_of(last.outgoing.body, last.outgoing.dialect) if last.outgoing else None
         raised = set(filter(flags.get, flags))
         size, replayed = len(request.raw), bool(last.answer and last.answer.recorded_usage)
-        return CallRecord(call, charged, raised, size, request.offers_tools, effort, replayed)
+        sample = self.sample if context.role == "agent" else None
+        return CallRecord(
+            call, charged, raised, size, request.offers_tools, effort, replayed, sample
+        )
 
     def _status(self) -> int:
         if failure := self.final_failure:

@@ -10,7 +10,10 @@ from sweepyard.worker.proxy.calls.translation import MALFORMED, translate_reques
 from sweepyard.worker.proxy.faults.failures import Cause, Failure
 from sweepyard.worker.proxy.faults.settings import Place, settings_of
 from sweepyard.worker.proxy.upstreams.route import Route
+from sweepyard.worker.proxy.upstreams.token_server import TokenServer, asking_for_tokens
 from sweepyard.worker.proxy.upstreams.upstream import Outgoing, Request
+
+_TOKEN_KEYS = ("logprobs", "return_token_ids")
 
 
 def prepare(
@@ -42,6 +45,11 @@ def prepare(
             body = provider.capped(body, cap)
             if harness.capped(request.body, cap) is not request.body:
                 notes.dropped.append(f"max_tokens: lowered to {cap}, to fit the model")
+        if isinstance(route.upstream, TokenServer):
+            body = asking_for_tokens(body, notes)
+        elif provider is not harness:
+            asked = (key for key in _TOKEN_KEYS if request.body.get(key) or body.get(key))
+            notes.dropped += (f"{key}: lost in translation. Use --tokens" for key in asked)
     raw = request.raw if body == request.body else orjson.dumps(body)
     return Outgoing(request, provider, body, raw)
 

@@ -27,6 +27,8 @@ class RetryPolicy:
     """The least time that a control is given."""
     recheck: float = 1
     """The pause before a refusal is checked again, and a control's patience with an outage."""
+    keep_alive: float = 45
+    """The longest that a stream stays silent while its reply is made in one piece."""
 
     def pause(self, failure: Failure, tries: int, waited: float, stalled: float) -> float | None:
         """The time to wait before the next try, or None to give up."""

@@ -36,7 +36,7 @@ from sweepyard.worker.proxy.upstreams.aws_signer import AwsSigner
 from sweepyard.worker.proxy.upstreams.upstream import Answer, Outgoing, Request, whole_answer
 
 # A model may think in silence for minutes.
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=15, sock_read=600)
+TIMEOUT = aiohttp.ClientTimeout(sock_connect=15, sock_read=600)
 _KEEPALIVE_SECONDS = 60
 if sys.platform == "darwin":
     _IDLE_OPTION = socket.TCP_KEEPALIVE
@@ -53,11 +53,12 @@ def open_client() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, socket_factory=_kept_alive),
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=_TIMEOUT,
     )
 
 
 class ProviderUpstream:
+    timeout = TIMEOUT
+
     def __init__(self, client: aiohttp.ClientSession, model: Model, credentials: Credentials):
         provider = resolve_provider(model.provider, credentials)
         self._client = client
@@ -134,7 +135,12 @@ class ProviderUpstream:
         body = aiohttp.BytesPayload(raw)
         try:
             return await self._client.post(
-                url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+                url,
+                data=body,
+                headers=headers,
+                proxy=self._proxy,
+                allow_redirects=False,
+                timeout=self.timeout,
             )
         except _BROKEN as error:
             raise self._failure(error) from error

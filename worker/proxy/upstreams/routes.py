@@ -22,6 +22,7 @@ from sweepyard.worker.proxy.upstreams.mock import MockUpstream
 from sweepyard.worker.proxy.upstreams.provider import ProviderUpstream
 from sweepyard.worker.proxy.upstreams.replay import RecordedReply, ReplayUpstream
 from sweepyard.worker.proxy.upstreams.route import Route
+from sweepyard.worker.proxy.upstreams.token_server import TokenServer
 from sweepyard.worker.proxy.upstreams.upstream import Answer, Outgoing, Request, json_answer
 
 # Longer than for a record, since this changes what the agent hears: a shorter key is a local
@@ -61,7 +62,9 @@ class Routes:
         if model.is_mock:
             return Route(model, MockUpstream(model.name, grant.solution), pricing, Scrubber(()))
         try:
-            provider = ProviderUpstream(self._client(), model, grant.credentials)
+            provider = (TokenServer if model.tokens else ProviderUpstream)(
+                self._client(), model, grant.credentials
+            )
         except BadInput as error:
             grant.meter.key_refused(model, str(error))
             raise Fault(Outcome.PROVIDER_ERROR, str(error)) from error

@@ -9,6 +9,7 @@ import orjson
 from sweepyard.orchestrator.dialects.dialect import Dialect, Endpoint, HarnessDialect
 from sweepyard.orchestrator.dialects.payload import JSON_TYPE, Json, as_objects
 from sweepyard.orchestrator.spec.call import Usage
+from sweepyard.worker.proxy.token_history import Sample
 
 ABANDONED = 499
 """The status recorded for a call that was ended before its reply."""
@@ -60,6 +61,7 @@ class Answer(NamedTuple):
     chunks: AsyncIterator[bytes]
     recorded_usage: Usage | None = None
     departure: str | None = None
+    sample: Sample | None = None
 
     async def read(self) -> bytes:
         return b"".join([chunk async for chunk in self.chunks])

@@ -1,0 +1,2 @@
+#!/bin/sh
+echo 7 > /workspace/answer.txt
