@@ -1,5 +1,6 @@
 """Models that need no key. They speak chat, and reach other harnesses through translation."""
 
+import base64
 import re
 import time
 import uuid
@@ -32,9 +33,11 @@ _LONG_WAIT_MS = 120_000
 _SHELL_NAME = re.compile(
     r"bash|shell|terminal|exec|command|(?<![a-z])(z?sh|cmd)(?![a-z])", re.IGNORECASE
 )
-# Words in a prompt: mini-swe-agent ends only on this command, and aider has no tools.
+# Words in a prompt: mini-swe-agent ends only on this command; aider and Terminus have no tools.
 _LAST_COMMAND = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _EDITS_BY_LISTING = "file listing"
+_TYPES_KEYSTROKES = '"keystrokes"'
+_ENDED = "mock/solver has ended"
 _FINISH_TOOLS = ("finish", "attempt_completion", "submit", "task_done", "final_answer")
 _HEREDOC = re.compile(
     r"^cat\s*> *(?P<path>[^/\s]\S*) *<< *\W*(?P<end>\w+)\W*?\n(?P<text>.*?)^(?P=end)$",
@@ -52,6 +55,7 @@ class MockUpstream:
         self._name = name
         self._solution = solution if name == "solver" else None
         self.solved = False
+        self._typed = False
 
     def dialect(self, request: Request) -> Dialect:
         return CHAT
@@ -79,6 +83,8 @@ class MockUpstream:
         shell = _shell_tool(tools)
         messages = as_objects(request.get("messages"))
         prompt = "\n".join(content_text(each.get("content")) for each in messages)
+        if not tools and _TYPES_KEYSTROKES in prompt:
+            return {"content": to_json(await self._type(prompt))}
         if self._solution and not self.solved and (shell or _EDITS_BY_LISTING in prompt):
             self.solved = True
             if command := await self._solution():
@@ -91,6 +97,19 @@ class MockUpstream:
             names = ", ".join(str(tool.get("name")) for tool in tools)
             return {"content": _NO_SHELL.format(names)}
         return {"content": "Done."}
+
+    async def _type(self, prompt: str) -> Json:
+        """Types the solution into a terminal, and then waits until the screen shows its end."""
+        keys = ""
+        if self._solution and not self.solved:
+            self.solved = True
+            if command := await self._solution():
+                # Encoded, or a tab would complete a name, and the echo look like the end.
+                encoded = base64.b64encode(f"(\n{command}\n); echo {_ENDED}".encode()).decode()
+                keys, self._typed = f'eval "$(echo {encoded} | base64 -d)"\n', True
+        waits = self._typed and _ENDED not in prompt
+        commands = [{"keystrokes": keys, "duration": 1 if keys else 5}] if waits else []
+        return {"analysis": "", "plan": "", "commands": commands, "task_complete": not waits}
 
 
 def _shell_tool(tools: list[Json]) -> Json | None:
