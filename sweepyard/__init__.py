@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sweepyard.api import (
+        Annotation,
         ArchiveUnavailable,
         BadInput,
         Batch,
@@ -36,9 +37,10 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "ArchiveUnavailable", "BadInput", "Batch", "Call", "Check", "Decision", "Group", "Outcome",
-    "Plan", "Pulled", "Regression", "Report", "Result", "Rollout", "RolloutPool", "Sweep",
-    "SweepStatus", "Thread", "TokenSequence", "compare", "launch", "rollout_pool", "sweeps",
+    "Annotation", "ArchiveUnavailable", "BadInput", "Batch", "Call", "Check", "Decision", "Group",
+    "Outcome", "Plan", "Pulled", "Regression", "Report", "Result", "Rollout", "RolloutPool",
+    "Sweep", "SweepStatus", "Thread", "TokenSequence", "compare", "launch", "rollout_pool",
+    "sweeps",
 ]  # fmt: skip
 
 

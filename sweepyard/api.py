@@ -17,7 +17,7 @@ from sweepyard.orchestrator.analysis.regression import DEFAULT_MARGIN, Regressio
 from sweepyard.orchestrator.analysis.report import Question, Report, report_on
 from sweepyard.orchestrator.analysis.task_scores import REWARD
 from sweepyard.orchestrator.archive import layout
-from sweepyard.orchestrator.archive.annotations import Annotations, annotation_of
+from sweepyard.orchestrator.archive.annotations import Annotation, Annotations, annotation_of
 from sweepyard.orchestrator.archive.files import AttemptFiles
 from sweepyard.orchestrator.archive.frame import annotated_frame, flat_frame
 from sweepyard.orchestrator.archive.selection import TrialFilter, find_trial
@@ -36,6 +36,7 @@ from sweepyard.orchestrator.scheduler.planning.planner import (
 )
 from sweepyard.orchestrator.scheduler.planning.regrade import REGRADE_KEYS, regrade_plan
 from sweepyard.orchestrator.scheduler.planning.request import Request, request_of
+from sweepyard.orchestrator.scheduler.planning.scan import questions_of, scan_plan
 from sweepyard.orchestrator.scheduler.planning.token_servers import try_token_servers
 from sweepyard.orchestrator.scheduler.status import SweepStatus
 from sweepyard.orchestrator.settings import Settings, load_settings
@@ -55,9 +56,10 @@ from sweepyard.orchestrator.units import MB
 from sweepyard.training import Batch, Group, RolloutPool
 
 __all__ = [
-    "ArchiveUnavailable", "BadInput", "Batch", "Call", "Check", "Decision", "Group", "Outcome",
-    "Plan", "Pulled", "Regression", "Report", "Result", "Rollout", "RolloutPool", "Sweep",
-    "SweepStatus", "Thread", "TokenSequence", "compare", "launch", "rollout_pool", "sweeps",
+    "Annotation", "ArchiveUnavailable", "BadInput", "Batch", "Call", "Check", "Decision", "Group",
+    "Outcome", "Plan", "Pulled", "Regression", "Report", "Result", "Rollout", "RolloutPool",
+    "Sweep", "SweepStatus", "Thread", "TokenSequence", "compare", "launch", "rollout_pool",
+    "sweeps",
 ]  # fmt: skip
 
 _NOT_FOR_A_POOL = ("repeats", "policy_version", "budget", "until", "against", "fail_under", "reuse")
@@ -136,13 +138,17 @@ def compare(
     return compare_sweeps(archive, first, second, margin, metric, fixed_tasks=fixed_tasks)
 
 
-class _PullOptions(Frozen):
+class _Filters(Frozen):
     harnesses: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
     min_reward: float | None = None
     exclude_flagged: bool = False
+    where: tuple[str, ...] = ()
+
+
+class _PullOptions(_Filters):
     max_mb: spec.Count = 1024
     max_files: spec.Count = 200_000
 
@@ -215,9 +221,17 @@ class Sweep:
         frame = annotated_frame(self._archive, self.plan())
         return frame if nested else flat_frame(frame)
 
-    def report(self, *, by: str = "cell", metric: str = REWARD, pool: bool = False) -> Report:
+    def report(
+        self,
+        *,
+        by: str = "cell",
+        metric: str = REWARD,
+        pool: bool = False,
+        where: str | Sequence[str] = (),
+    ) -> Report:
         """`by` is `cell`, `harness` or `model`. `metric` is in `rewards`, or an annotation."""
-        question = validate(Question, {"by": by, "metric": metric, "pool": pool}, "report()")
+        asked = {"by": by, "metric": metric, "pool": pool, "where": where}
+        question = validate(Question, asked, "report()")
         return report_on(self._archive, [self.name], question)
 
     def annotate(self, key: str, values: Mapping[str, object] | Callable[[Result], object]) -> Self:
@@ -234,6 +248,30 @@ class Sweep:
             annotations.append(annotation_of(result, value))
         Annotations(self._archive.store, self.name).add(key, annotations)
         return self
+
+    def annotations(self) -> dict[str, list[Annotation]]:
+        """By key: your own, and a scan's answers with the words that they rest on."""
+        return Annotations(self._archive.store, self.name).read()
+
+    def scan(
+        self,
+        model: Entry,
+        *,
+        ask: str | None = None,
+        key: str | None = None,
+        choices: Sequence[str] = (),
+        limit: int | None = None,
+        budget: float | None = None,
+        max_concurrent: int | None = None,
+        **only: object,
+    ) -> "Sweep":
+        """Starts a model reading the transcripts. Wait on what this returns, and then read this
+        sweep's `annotations`. The other keywords pick trials, as those of `pull` do."""
+        keys = {"models": model, "limit": limit, "budget": budget, "max_concurrent": max_concurrent}
+        asked, questions = validate(spec.Sweep, keys, "scan()"), questions_of(ask, key, choices)
+        selection = TrialFilter(**dict(validate(_Filters, only, "scan()")))
+        plan = scan_plan(self._archive, self.name, questions, selection, asked, self._settings)
+        return self._start(plan) if plan.tasks else self
 
     def regrade(self, **keys: object) -> "Sweep":
         """Starts grading the archived work again, as a new sweep. It takes REGRADE_KEYS."""

@@ -37,7 +37,7 @@ class Pulled:
 def pick(sweeps: list[str], selection: TrialFilter, export: Export) -> tuple[Picked, str | None]:
     """With a note on those left out for their flags. Pending trials have nothing to pull."""
     plans = [export.archive.plan(sweep) for sweep in sweeps]
-    selection.check(plans)
+    selection = selection.checked(export.archive, plans)
     picked, offered = [], []
     for plan in plans:
         export.check(plan)
