@@ -161,7 +161,7 @@ class RolloutPool:
             self._batches.pop().cancel()
 
     def _chosen(self, names: str | Iterable[str]) -> dict[str, PlannedTask]:
-        counts = Counter([names] if isinstance(names, str) else names)
+        counts = Counter([names] if isinstance(names, str) else list(names))
         if not counts:
             raise BadInput("submit() needs at least one task. `tasks` has their names.")
         for name, count in counts.items():
