@@ -57,3 +57,19 @@ def test_it_can_be_reported_on_and_its_task_unpacked(sweepyard, printed, home, t
     )
     assert task.name == "fix-typo"
     assert (folder / task.steps[0].solution.folder / "solve.sh").is_file()
+
+
+def test_it_can_be_regraded_replayed_and_resumed(sweepyard, printed, home):
+    def rewards(sweep):
+        return [result["reward"] for result in sweepyard.json("results", sweep)]
+
+    for command in ("regrade", "replay"):
+        sweepyard(command, "release", "--name", command)
+        assert rewards(command) == [1, 0, 1]
+
+    folder = home / "archive/sweeps/release"
+    for lost in (folder / "index", folder / "trials" / printed[0]["trial"]):
+        shutil.rmtree(lost)
+    assert rewards("release") == [None, 0, 1]
+    sweepyard("resume", "release")
+    assert rewards("release") == [1, 0, 1]
