@@ -4,6 +4,7 @@
 #   runtime/  a conda prefix: the interpreter, and whatever the build installs
 #   src/      the clone, the folder or the download
 #   bin/      a shim for each command in runtime/bin
+#   cache/    added later: what a Node harness cached when it was started once
 set -eo pipefail
 bundle=/opt/harness tools=/opt/build
 mkdir -p $bundle/{runtime/bin,src,bin}
@@ -33,14 +34,16 @@ rm -rf .git $PREFIX/{conda-meta,include,share/{doc,man}}
 
 # `run` finds these first on its PATH. Each takes bin/ off PATH as it starts, so that the agent's
 # commands get the task's own python and node.
+python="$PREFIX/bin/python3 -su \$isolated" node=$PREFIX/bin/node
+if [ -f $bundle/preload.cjs ]; then node+=" --require $bundle/preload.cjs"; fi
 for path in "$PREFIX"/bin/*; do
   if [ ! -f "$path" ]; then continue; fi
   first_line=$(head -c 200 "$path" | tr -d '\0' | sed -n 1p)
-  python="$PREFIX/bin/python3 -su \$isolated"
   case ${path##*/}:$first_line in
     python:* | python3:* | python3.[0-9]:* | python3.[0-9][0-9]:*) start=$python ;;
+    node:*) start=$node ;;
     *:'#!'*python*) start="$python '$path'" ;;
-    *:'#!'*node*) start="$PREFIX/bin/node '$path'" ;;
+    *:'#!'*node*) start="$node '$path'" ;;
     *) start="'$path'" ;;
   esac
   cat > "$bundle/bin/${path##*/}" << END

@@ -12,11 +12,11 @@ from sweepyard.orchestrator.archive.store import Store
 from sweepyard.orchestrator.formats.harnesses.runtimes import RUNTIMES
 from sweepyard.orchestrator.settings import Settings
 from sweepyard.orchestrator.spec.task import Network, Resources
-from sweepyard.worker.backend import Image, SandboxSpec, Volume
+from sweepyard.worker.backend import BUNDLE_MOUNT, Image, SandboxSpec, Volume
 from sweepyard.worker.build_faults import build_fault
 from sweepyard.worker.bundles.inputs import CODE_MOUNT, CODE_SCRIPT, BuildInputs
-from sweepyard.worker.bundles.launch import MOUNT
 from sweepyard.worker.bundles.sources import download, fetch_code
+from sweepyard.worker.bundles.warm_up import warm_up
 from sweepyard.worker.sandbox.indexes import index_variables
 from sweepyard.worker.sandbox.output import Tail
 from sweepyard.worker.sandbox.sandbox import Command, Sandbox
@@ -39,9 +39,9 @@ class Builder:
         """`under` is the volume of the dependencies, for a build of the code alone."""
         env = index_variables()
         env["SWEEPYARD_PACKAGE"] = inputs.source.package or ""
-        mounts = {MOUNT: Volume(volume)}
+        mounts = {BUNDLE_MOUNT: Volume(volume)}
         if under:
-            mounts = {MOUNT: Volume(under, read_only=True), CODE_MOUNT: Volume(volume)}
+            mounts = {BUNDLE_MOUNT: Volume(under, read_only=True), CODE_MOUNT: Volume(volume)}
         limits = self._sandboxes.limits(_RESOURCES)
         spec, tail = SandboxSpec(image, limits, mounts, env, name=f"build-{log.name}"), Tail(3000)
 
@@ -63,6 +63,9 @@ class Builder:
             said = "\n".join(x for x in str(tail).splitlines() if not x.startswith(STEP_MARK))
             whole = log.progress().log_command
             raise build_fault(f"The harness's build (`{whole}` has its log) {how}:\n{said}")
+        if inputs.warm_up and not under:
+            log.step("starting it once, with no network, to cache its compiled code")
+            await warm_up(self._sandboxes, inputs.warm_up, spec, log.write)
 
     async def _upload_inputs(self, sandbox: Sandbox, inputs: BuildInputs, log: BuildLog) -> None:
         self._cache.mkdir(parents=True, exist_ok=True)
@@ -77,7 +80,10 @@ class Builder:
             if source.url:
                 await asyncio.to_thread(download, source, architecture, scratch / "download")
                 await sandbox.upload(scratch / "download", "/tmp/download")
-            prefixes = {f"{MOUNT}/runtime": inputs.packages, "/opt/build": inputs.build_packages}
+            prefixes = {
+                f"{BUNDLE_MOUNT}/runtime": inputs.packages,
+                "/opt/build": inputs.build_packages,
+            }
             for prefix, specs in prefixes.items():
                 if specs:
                     # Most workers never need it, and it is slow to import.

@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
+from pydantic import Field
+
 from sweepyard.orchestrator.archive.packs import folder_digest
 from sweepyard.orchestrator.formats.harnesses.runtimes import RUNTIMES, load_runtime
 from sweepyard.orchestrator.spec.frozen import Frozen
@@ -26,6 +28,8 @@ class BuildInputs(Frozen):
     """Manifests, in place of the code."""
     over: str | None = None
     """The digest of a bundle of dependencies, if this is only the code that goes with it."""
+    warm_up: Recipe | None = Field(default=None, exclude=True)
+    """Started once to fill a cache, which changes nothing that runs and so is not in the key."""
 
     @classmethod
     def of(cls, recipe: Recipe, architecture: str) -> Self:
@@ -43,6 +47,7 @@ class BuildInputs(Frozen):
             build_packages=(*runtime.build_packages, *recipe.build_packages),
             commands=filter(None, (install, recipe.build, runtime.finish)),
             script_digest=_script_digest(),
+            warm_up=recipe if recipe.runtime == "node" else None,
         )
 
     def only_code(self, commands: tuple[str, ...], over: str) -> Self:

@@ -15,17 +15,17 @@ from sweepyard.orchestrator.spec.harness import Harness, Recipe, Table
 from sweepyard.orchestrator.spec.task import McpServer
 from sweepyard.worker.backend import BUNDLE_MOUNT
 
-MOUNT = BUNDLE_MOUNT
+CACHE = f"{BUNDLE_MOUNT}/cache"
 
 # `$NAME`, or `${NAME:-128000}` for a number that may be unknown.
 _WHOLE = re.compile(r"\$(\{(?=\w+:-))?(?P<name>\w+)(?(1):-(?P<default>\d+)\})")
 
 # The bundle's `loader` links to glibc's, and so dangles in an image that has none.
 _REFUSE_UNFIT_IMAGE = f"""\
-if [ -L {MOUNT}/loader ]; then
-  case $([ -e {MOUNT}/loader ] && getconf GNU_LIBC_VERSION 2>&1) in
+if [ -L {BUNDLE_MOUNT}/loader ]; then
+  case $([ -e {BUNDLE_MOUNT}/loader ] && getconf GNU_LIBC_VERSION 2>&1) in
     '' | 'glibc 2.1'[0-9] | 'glibc 2.2'[0-7])
-      read -r built < {MOUNT}/architecture
+      read -r built < {BUNDLE_MOUNT}/architecture
       echo "This harness needs an image for $built with glibc 2.28 or later." \\
         "The task's image has musl (as Alpine does), an older glibc or another architecture."
       exit 126
@@ -81,6 +81,7 @@ def launch(harness: Harness, turn: Round) -> Launch:
 
     values: Table = {**env, "SWEEPYARD_SYSTEM_PROMPT": options.system_prompt or ""}
     values["SWEEPYARD_MCP_SERVERS"] = dict(servers)
+    values["SWEEPYARD_MCP_SERVER_LIST"] = list(servers.values())
     values |= _token_counts(turn)
     for path, template in recipe.files.items():
         if text := _serialised(path, _filled(template, values)):
@@ -96,7 +97,8 @@ def launch(harness: Harness, turn: Round) -> Launch:
 def _variables(recipe: Recipe, turn: Round) -> dict[str, str]:
     variables = {
         "HOME": turn.home,
-        "SWEEPYARD_HARNESS_DIR": f"{MOUNT}/src",
+        "SWEEPYARD_HARNESS_DIR": f"{BUNDLE_MOUNT}/src",
+        "SWEEPYARD_CACHE_DIR": CACHE,
         "SWEEPYARD_WORKDIR": turn.workdir,
         "SWEEPYARD_MODEL": turn.model,
         "SWEEPYARD_BASE_URL": turn.base_url,
@@ -136,7 +138,10 @@ def _script(harness: Harness, recipe: Recipe, turn: Round) -> str:
         if name not in harness.options.env
     ]
     # Each command in bin/ takes that folder off PATH again, so the agent never sees it.
-    lines += [f'export PATH="{MOUNT}/bin:$PATH"', f"set -- {shlex.join(harness.options.args)}"]
+    lines += [
+        f'export PATH="{BUNDLE_MOUNT}/bin:$PATH"',
+        f"set -- {shlex.join(harness.options.args)}",
+    ]
     return "\n".join([*lines, recipe.run])
 
 

@@ -65,7 +65,7 @@ def split_build(recipe: Recipe, folder: Path, architecture: str) -> Layers | Non
     bare = recipe.model_copy(update={"source": Source(), "build": "\n".join(split.installs)})
     inputs = BuildInputs.of(bare, architecture)
     last = "\n".join(["# Make room for the code", *split.last, _MAKE_ROOM])
-    changes = {"files": split.files, "commands": (*inputs.commands, last)}
+    changes = {"files": split.files, "commands": (*inputs.commands, last), "warm_up": None}
     return Layers(inputs.model_copy(update=changes), tuple(split.code))
 
 

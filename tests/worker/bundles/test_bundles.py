@@ -16,10 +16,9 @@ from sweepyard.orchestrator.archive.store import open_store
 from sweepyard.orchestrator.settings import load_settings
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.orchestrator.spec.task import Network
-from sweepyard.worker.backend import SandboxSpec
+from sweepyard.worker.backend import BUNDLE_MOUNT, SandboxSpec
 from sweepyard.worker.backends import open_backend
 from sweepyard.worker.bundles import Bundles
-from sweepyard.worker.bundles.launch import MOUNT
 from sweepyard.worker.sandbox.sandbox import Command
 from sweepyard.worker.sandbox.sandboxes import Sandboxes
 from tests.harness_folders import commit, resolve, write_harness
@@ -84,7 +83,7 @@ async def output_of(worker, bundle, script):
         sandboxes.open(network, spec) as box,
     ):
         await box.run(
-            Command(["sh", "-c", script], user="nobody", cwd=f"{MOUNT}/src"), output.extend
+            Command(["sh", "-c", script], user="nobody", cwd=f"{BUNDLE_MOUNT}/src"), output.extend
         )
     return output.decode()
 
@@ -269,3 +268,27 @@ async def test_a_recipe_that_cannot_be_built_in_two_is_built_whole(worker, store
 
     assert bundle.code_volume is None
     assert await output_of(worker, bundle, "cat node_modules/made") == "made\n"
+
+
+_STARTS_SLOWLY = """
+const fs = require("fs"), os = require("os");
+try { fs.writeFileSync(`${__dirname}/litter`, ""); } catch {}
+fs.writeFileSync(`${process.env.SWEEPYARD_CACHE_DIR}/interfaces`, Object.keys(os.networkInterfaces()).join());
+fetch(process.env.OPENAI_BASE_URL, {method: "POST"}).then(() => require("./late.js"));
+setInterval(() => {}, 1000);
+"""  # noqa: E501
+
+
+@pytest.mark.heavy
+async def test_a_node_harness_starts_from_a_cache_that_its_commands_know_nothing_of(worker, recipe):
+    files = {"a.js": _STARTS_SLOWLY, "late.js": "require('child_process').execSync('env > /tmp/e')"}
+    run = 'exec node "$SWEEPYARD_HARNESS_DIR/a.js"'
+    bundle = await worker.bundles.get(recipe(files, runtime="node", run=run))
+
+    late = "HOME=/tmp NODE_DEBUG_NATIVE=COMPILE_CACHE ../bin/node late.js 2>&1"
+    said = await output_of(worker, bundle, f"{late}; grep -c '^NODE_[OC]' /tmp/e")
+    kept = await output_of(worker, bundle, "cat ../cache/interfaces; test -e litter && echo litter")
+
+    assert re.search(r"late\.js was accepted", said)
+    assert said.endswith("\n0\n")
+    assert kept == "lo"
