@@ -1,6 +1,6 @@
 """Proves each harness in the catalog, and rewrites the table in docs/harnesses.md from the run.
 
-With names, it checks only those and leaves the docs alone.
+With names, it checks only those, and rewrites only their rows.
 """
 
 import re
@@ -19,6 +19,7 @@ from sweepyard.orchestrator.spec.outcome import Outcome
 
 DOCS = Path(__file__).parent.parent / "docs" / "harnesses.md"
 TABLE = re.compile(r"(?s)(?<=<!-- make catalog -->\n).*(?=\n<!-- end -->)")
+ROW = re.compile(r"(?m)^\| `(.+?)`.*")
 REWARDS = {"Solver": "root", "Idle": "idle"}
 PROMISES = {
     "Other user": "other-user",
@@ -28,6 +29,11 @@ PROMISES = {
     "System prompt": "system-prompt",
     "Skills": "skills",
 }
+COLUMNS = ["Harness", "Version", "API", *REWARDS, *PROMISES, "MCP"]
+
+
+def line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def row(recipe: Recipe, verdicts: list[Verdict]) -> list[str]:
@@ -61,20 +67,24 @@ def word(verdict: Verdict | None) -> str:
 @click.argument("names", nargs=-1)
 @click.option("-n", "at_once", default=2, help="Trials at once.")
 def main(names: tuple[str, ...], at_once: int) -> None:
-    header = ["Harness", "Version", "API", *REWARDS, *PROMISES, "MCP"]
-    rows, failures, settings = [header, ["---"] * len(header)], [], load_settings()
+    recipes = sorted(catalog(), key=lambda recipe: recipe.untried)
+    if unknown := set(names) - {recipe.name for recipe in recipes}:
+        raise click.UsageError(f"The catalog has no {', '.join(sorted(unknown))}.")
+    rows, failures, settings = {}, [], load_settings()
     with connect(settings, start=True) as fleet:
-        for recipe in sorted(catalog(), key=lambda recipe: recipe.untried):
+        for recipe in recipes:
             if recipe.name in names or not (names or recipe.untried):
                 verdicts = check_harness(recipe.name, fleet, settings, at_once)
                 failures += [each for each in verdicts if not each.passed]
-                rows.append(row(recipe, verdicts))
+                rows[recipe.name] = line(row(recipe, verdicts))
             elif not names:
-                rows.append(row(recipe, []))
-    table = "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
-    print(table, *map(explain, failures), sep="\n\n")
-    if not names:
-        DOCS.write_text(TABLE.sub(lambda _: table, DOCS.read_text("utf-8")), "utf-8")
+                rows[recipe.name] = line(row(recipe, []))
+    header = [line(COLUMNS), line(["---"] * len(COLUMNS))]
+    print("\n".join([*header, *rows.values()]), *map(explain, failures), sep="\n\n")
+    text = DOCS.read_text("utf-8")
+    rows = {found[1]: found[0] for found in ROW.finditer(TABLE.findall(text)[0])} | rows
+    table = "\n".join([*header, *(rows[each.name] for each in recipes if each.name in rows)])
+    DOCS.write_text(TABLE.sub(lambda _: table, text), "utf-8")
     sys.exit(bool(failures))
 
 
