@@ -24,6 +24,9 @@ _harnesses_argument = click.argument(
     "uses", metavar="HARNESS...", nargs=-1, required=True, shell_complete=harness_names
 )
 
+_LONGEST_ARGUMENT = 40_000
+"""Escaped once more, it still fits in Linux's 128 KB."""
+
 
 @click.group()
 def harness() -> None:
@@ -87,7 +90,10 @@ def build(uses: tuple[str, ...], as_json: bool) -> None:
             packer.upload()
         if each.recipe is None:
             raise BadInput(f"{each.label} is built in, and has nothing to build.")
-        command = job_command("build_bundle", recipe=each.recipe.model_dump_json(exclude={"files"}))
+        recipe = each.recipe.model_dump_json()
+        if len(recipe.encode()) > _LONGEST_ARGUMENT:  # Only the warm-up reads its files.
+            recipe = each.recipe.model_dump_json(exclude={"files"})
+        command = job_command("build_bundle", recipe=recipe)
         with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
             try:
                 output = job.communicate()[0]
