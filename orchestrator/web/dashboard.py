@@ -14,8 +14,9 @@ from sweepyard.orchestrator.web.page import Page
 from sweepyard.orchestrator.web.render import render
 from sweepyard.orchestrator.web.render.links import Links
 from sweepyard.orchestrator.web.routes import page_at
+from sweepyard.orchestrator.web.search_index import Indexer
 from sweepyard.orchestrator.web.site import Site
-from sweepyard.orchestrator.web.snapshot import Watcher
+from sweepyard.orchestrator.web.snapshot import Snapshot, Watcher
 
 
 class Dashboard:
@@ -24,14 +25,26 @@ class Dashboard:
         self.settings = settings
         self._watcher = Watcher(archive)
         self._site = Site(settings, archive, self._watcher.latest(), added)
+        self.indexer = Indexer(self._site.search_index)
+        self._index(self._site.snapshot, Snapshot())
 
     def site(self, *, certain: bool = False) -> Site:
         snapshot = self._watcher.latest(certain=certain)
         if snapshot is not self._site.snapshot:
+            self._index(snapshot, self._site.snapshot)
             self._site = replace(self._site, snapshot=snapshot)
         return self._site
 
     def read(self, here: Address, suffix: str) -> str:
+        with self.indexer.paused():
+            return self._read(here, suffix)
+
+    def _index(self, snapshot: Snapshot, earlier: Snapshot) -> None:
+        for name, sweep in snapshot.sweeps.items():
+            if sweep is not earlier.sweeps.get(name):
+                self.indexer.offer(name, sweep.trials)
+
+    def _read(self, here: Address, suffix: str) -> str:
         try:
             page = page_at(self.site(), here)
         except NotFound:  # It may have been made a moment ago.

@@ -17,6 +17,7 @@ from sweepyard.orchestrator.settings import Settings
 from sweepyard.orchestrator.spec.task import Task
 from sweepyard.orchestrator.transcripts.failures import FailureReader
 from sweepyard.orchestrator.web.addresses import named
+from sweepyard.orchestrator.web.search_index import SearchIndex
 from sweepyard.orchestrator.web.snapshot import Snapshot, Sweep
 from sweepyard.orchestrator.wording import naturally
 
@@ -94,6 +95,10 @@ class Site:
     def failure_reader(self) -> FailureReader:
         self._kept.failures = self._kept.failures or FailureReader(self.archive.store)
         return self._kept.failures
+
+    @property
+    def search_index(self) -> SearchIndex:
+        return SearchIndex(self.archive.store, self.settings.cache)
 
     def describe_task(self, content: LoadedTask | str) -> Task | None:
         """As `open_task`, but fetches none of its files."""

@@ -1,4 +1,4 @@
-"""Search: names and errors at once, and transcripts a few at a time, since they have no index."""
+"""Search: names and errors at once, and transcripts for a moment with each request."""
 
 import re
 import time
@@ -18,16 +18,16 @@ from sweepyard.orchestrator.web import addresses
 from sweepyard.orchestrator.web import page as p
 from sweepyard.orchestrator.web.addresses import Address, slug
 from sweepyard.orchestrator.web.pages import navigation, values
-from sweepyard.orchestrator.web.pages.archived_trial import LOG_TAIL, passage
+from sweepyard.orchestrator.web.pages.archived_trial import passage
 from sweepyard.orchestrator.web.pages.trial_lists import filter_fields, filtered, trial_row
+from sweepyard.orchestrator.web.search_index import LOG_SEARCHED, skim, words_in
 from sweepyard.orchestrator.web.site import Site
 
-_BATCH = 16
+_BATCH, _LOOKED_UP_AT_ONCE = 16, 1000
 _MOST_HITS = 50
 _MOST_TERMS = 20
 _TITLES_SEARCHED = 500
 _CONTEXT = 80
-_SKIMMED_BYTES = 2**25
 
 
 class _Query:
@@ -39,15 +39,15 @@ class _Query:
         )
         self.terms = [plain for term in terms if (plain := _plain(term).lower())][:_MOST_TERMS]
         self.phrase = " ".join(self.terms)
+        self.words = words_in(self.phrase.encode(errors="replace"))
 
     def matches(self, *texts: str | None) -> bool:
         whole = _plain(" ".join(filter(None, texts))).lower()
         return all(term in whole for term in self.terms)
 
     def may_be_in(self, stored: bytes) -> bool:
-        """JSON escapes other characters, but never these."""
         lowered = stored.lower()
-        return all(run.encode() in lowered for run in re.findall("[a-z0-9_]+", self.phrase))
+        return all(word in lowered for word in self.words)
 
     def closeness(self, text: str) -> tuple[bool, int]:
         lowered = text.lower()
@@ -121,9 +121,14 @@ def _in_transcripts(
     searched = navigation.whole_number(here, "after", 0)
     deadline = time.monotonic() + navigation.seconds_allowed(here)
     hits: list[p.Record] = []
-    while batch := trials.slice(searched, _BATCH).to_dicts():
-        hits += filter(None, in_parallel(site.archive.store, partial(_hit, site, query), batch))
-        searched += len(batch)
+    while len(ahead := trials.slice(searched, _LOOKED_UP_AT_ONCE)):
+        rows, end = site.search_index.candidates(ahead, query.words), searched + len(ahead)
+        while rows:
+            batch, rows = ahead[rows[:_BATCH]].to_dicts(), rows[_BATCH:]
+            hits += filter(None, in_parallel(site.archive.store, partial(_hit, site, query), batch))
+            if rows and (time.monotonic() > deadline or len(hits) >= _MOST_HITS):
+                return hits, searched + rows[0]
+        searched = end
         if time.monotonic() > deadline or len(hits) >= _MOST_HITS:
             break
     return hits, searched
@@ -131,9 +136,9 @@ def _in_transcripts(
 
 def _hit(site: Site, query: _Query, trial: dict[str, Any]) -> p.Record | None:
     files = AttemptFiles(site.archive.store, trial["sweep"], trial["trial"], trial["attempt"])
-    log, stored = files.log(layout.GRADER_LOG, LOG_TAIL), files.calls_as_stored(_SKIMMED_BYTES)
-    if len(stored) < _SKIMMED_BYTES and not query.may_be_in(stored + log.encode()):
+    if (stored := skim(files)) is not None and not query.may_be_in(stored):
         return None
+    log = files.log(layout.GRADER_LOG, LOG_SEARCHED)
     try:
         pieces = [(seq, _plain(text)) for seq, text in (*_pieces(files), (None, log))]
     except BadInput:
