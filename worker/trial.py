@@ -103,7 +103,8 @@ async def _attempt(
             agent = await restore(regraded, controls, resources.load_task, assignment.folder)
             recorder.inherit(regraded.attempt, regraded.agent_calls)
         elif harness.recipe:
-            bundle = await resources.bundles.get(harness.recipe)
+            image = await context.image(context.task.environment.image)
+            bundle = await resources.bundles.get(harness.recipe, image.platform)
             recorder.note_bundle(bundle)
             folders = await resources.bundles.folders_of(harness)
             agent = HarnessAgent(harness, bundle, session, folders)

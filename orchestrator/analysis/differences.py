@@ -13,6 +13,7 @@ _HARNESS_ALLOWANCE = "harness_memory_mb"
 _CONDITIONS = {
     "task_digest": "task's content",
     "image_digest": "image",
+    "emulated": "use of emulation, which is slower,",
     "limits": "set of limits",
     "judge": "judge",
     "user_model": "simulated user",
@@ -33,6 +34,7 @@ def mocks_in(trials: pl.DataFrame) -> list[str]:
 def differing_conditions(trials: pl.DataFrame, task: Sequence[str] = TASK) -> Iterator[str]:
     """Among the scored trials of one task."""
     scored = trials.select(*task, REWARD, *_CONDITIONS).filter(pl.col(REWARD).is_not_null())
+    scored = scored.with_columns(pl.col("emulated").fill_null(False))
     of_task = pl.element().struct.field("key") != _HARNESS_ALLOWANCE
     variants = scored.filter(pl.struct(pl.exclude(REWARD)).hash().is_first_distinct())
     variants = variants.with_columns(pl.col("limits").map.entries().list.filter(of_task).hash())

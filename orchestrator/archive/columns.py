@@ -18,7 +18,7 @@ _FIGURES = pl.Map(pl.String, pl.Float64)
 _COUNTS = ("calls", "input_tokens", "cached_input_tokens", "output_tokens")
 _PROVENANCE = (
     "harness_version", "model", "judge", "task_digest", "bundle_digest", "image", "image_digest",
-    "network", "worker", "sweepyard_version", "user_model",
+    "network", "worker", "sweepyard_version", "user_model", "platform",
 )  # fmt: skip
 _RESULT = pl.Schema(
     {
@@ -35,7 +35,9 @@ _RESULT = pl.Schema(
         "usage": pl.Struct({**dict.fromkeys(_COUNTS, pl.Int64), "cost_usd": pl.Float64}),
         "spent_usd": pl.Float64(),
         "seconds": pl.Struct(dict.fromkeys(Seconds.model_fields, pl.Float64)),
-        "provenance": pl.Struct({**dict.fromkeys(_PROVENANCE, pl.String), "limits": _FIGURES}),
+        "provenance": pl.Struct(
+            {**dict.fromkeys(_PROVENANCE, pl.String), "emulated": pl.Boolean, "limits": _FIGURES}
+        ),
     }
 )
 
@@ -145,5 +147,5 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(
         running.round(3).alias("running_seconds"),
         pl.col("seconds").name.suffix_fields("_seconds"),
-        pl.col("provenance").struct.rename_fields([*provenance, "limits"]),
+        pl.col("provenance").struct.rename_fields([*provenance, "emulated", "limits"]),
     ).unnest("usage", "seconds", "provenance")

@@ -212,6 +212,7 @@ def test_like_sweeps_are_pooled():
     ("change", "word"),
     [
         ({"task_digest": "new"}, "content"),
+        ({"emulated": True}, "emulation"),
         ({"image_digest": "new"}, "image"),
         ({"limits": {"timeout": 9}}, "limits"),
         ({"judge": "acme/judge"}, "judge"),
