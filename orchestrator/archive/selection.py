@@ -35,9 +35,6 @@ class TrialFilter:
     """Conditions on annotations. They hold only in the filter that `checked` returns."""
     _annotated: Callable[[Mapping[str, Any]], bool] | None = field(default=None, repr=False)
 
-    def check(self, plans: Sequence[Plan]) -> None:
-        replace(self, where=()).checked(None, plans)  # type: ignore[arg-type]
-
     def checked(self, archive: Archive, plans: Sequence[Plan]) -> Self:
         """Ready for these sweeps' trials. A name that matches nothing is a slip, and is refused."""
         cells = [cell for plan in plans for cell in plan.cells]
