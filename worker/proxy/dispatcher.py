@@ -22,6 +22,7 @@ from sweepyard.worker.proxy.blame.rules import presumed_fault
 from sweepyard.worker.proxy.blame.tracker import FaultTracker
 from sweepyard.worker.proxy.calls.delivery import Caller
 from sweepyard.worker.proxy.calls.exchange import CallContext, Exchange
+from sweepyard.worker.proxy.faults.failures import Cause
 from sweepyard.worker.proxy.faults.waiting import RetryPolicy, StallClock
 from sweepyard.worker.proxy.grant import Grant
 from sweepyard.worker.proxy.model_checks import Check
@@ -97,10 +98,17 @@ class Dispatcher:
             self._checking = False
         return Check(*(text and self._account.scrubber.scrub_text(text) for text in check))
 
-    async def ask(self, role: Role, messages: list[Json]) -> str:
-        settings = {"temperature": _JUDGE_TEMPERATURE} if role in ("judge", "scan") else {}
+    async def ask(self, role: Role, messages: list[Json], schema: Json | None = None) -> str:
+        settings: Json = {"temperature": _JUDGE_TEMPERATURE} if role in ("judge", "scan") else {}
+        if schema:
+            named = {"name": "answer", "schema": schema, "strict": True}
+            settings["response_format"] = {"type": "json_schema", "json_schema": named}
         exchange = await self._ask_once(role, {"messages": messages, **settings})
-        if settings and "temperature" in str(exchange.failure):  # Reasoning models take none.
+        # Reasoning models take no temperature. Servers refuse a schema in all kinds of words.
+        failure = exchange.failure
+        if (settings and "temperature" in str(failure)) or (
+            schema and failure and not (failure.cause is Cause.RATE_LIMIT or failure.overflow)
+        ):
             exchange = await self._ask_once(role, {"messages": messages})
         if not exchange.answered:
             await self._faults.confirm_refusal(exchange)

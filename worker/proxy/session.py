@@ -141,9 +141,14 @@ class Session:
     def judge_access(self) -> AbstractContextManager[Access]:
         return self.access("judge")
 
-    async def ask(self, role: Role, messages: list[dict[str, Any]]) -> str:
-        """Takes OpenAI chat messages. Raises Fault once waiting has not helped."""
-        return await self._dispatcher.ask(role, messages)
+    async def ask(
+        self, role: Role, messages: list[dict[str, Any]], schema: dict[str, Any] | None = None
+    ) -> str:
+        """Takes OpenAI chat messages. Raises Fault once waiting has not helped.
+
+        The reply is held to the JSON Schema only where the provider can do that.
+        """
+        return await self._dispatcher.ask(role, messages, schema)
 
     def flush(self) -> None:
         """Makes every call that has ended readable in the grant's `calls_path`."""
