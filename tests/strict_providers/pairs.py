@@ -111,6 +111,7 @@ async def _run_sweep(pairs, task, folder, env, at_once):
 
 def _pair(harness, kind, translated):
     tokens = WINDOW // 2 if harness in NEVER_COMPACT else WINDOW * 3 // 2
+    tokens *= 3 if harness == "terminus-2" else 1  # It is given a third of each turn's commands.
     script = Script(tokens, first_round=WINDOW // 2 if harness in COMPACT_BETWEEN_ROUNDS else None)
     return Pair(harness, kind, translated, KINDS[kind](script, WINDOW, typed=translated))
 

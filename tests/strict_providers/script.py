@@ -13,6 +13,7 @@ _CALLS_A_TURN, _BYTES_A_CALL = 3, 8000
 _TURNS_AFTER_COMPACTING = 2
 _SHELL = re.compile(r"bash|shell|terminal|exec|command", re.IGNORECASE)
 _ASKS_FOR_A_SUMMARY = re.compile(r"summar|compact|checkpoint|snapshot", re.IGNORECASE)
+_HANDS_OVER = re.compile(r"about to hand off|picking up work|has a few questions")
 _LAST_COMMAND = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _PROGRESS = "So far, text has been printed. The answer is yet to be written."
 _SUMMARY = (
@@ -49,6 +50,8 @@ class Script:
         prompt = "".join(block.text for block in blocks)
         if not tools and ("file listing" in prompt or "SEARCH/REPLACE block" in prompt):
             return self._edit(by_diff="SEARCH/REPLACE block" in prompt)
+        if not tools and ("keystrokes" in prompt or _HANDS_OVER.search(last_words)):
+            return self._type(prompt, last_words)
         asks = _ASKS_FOR_A_SUMMARY.search(last_words) and _PROGRESS not in last_words
         grew = len(prompt) > self._largest and self._awaited
         if self._largest and asks and (not shells or grew):
@@ -81,6 +84,18 @@ class Script:
         if not commands:
             return Turn("Done.", [("finish", {"message": "Done."})] * ("finish" in tools))
         return Turn("", [(shell, _arguments(tools[shell], command)) for command in commands])
+
+    def _type(self, prompt, last_words):
+        """For Terminus, which has no tools, and shows only 10,000 bytes of a turn's output."""
+        if _HANDS_OVER.search(last_words):
+            self._note_compaction()
+            return Turn(_SUMMARY)
+        self.lost_calls += sum(f"{n} {_WORDS[:7]}" not in prompt for n in self._awaited[:1])
+        shell = {"sh": {"properties": {"command": {}}}}
+        calls = self._work(shell, "sh", ends_by_command=False).calls[:1]
+        commands = [{"keystrokes": f"{each['command']}\n", "duration": 0.5} for _, each in calls]
+        reply = {"analysis": "", "plan": "", "commands": commands, "task_complete": not commands}
+        return Turn(json.dumps(reply))
 
     def _edit(self, *, by_diff):
         """For aider, which has no tools. It asks again after an edit that names no file."""
