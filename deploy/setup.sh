@@ -2,7 +2,7 @@
 # Installs and starts what this machine lacks, saying so first. Running it again changes nothing.
 #   usage: deploy/setup.sh PART...
 #   parts: python python-dev docker redis compose minio openssl chromium shells debian
-#          images worker-image stack-settings uv all
+#          images worker-image kubernetes stack-settings uv all
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -158,13 +158,34 @@ setup_images() {
 
 # The slow layers of deploy/Dockerfile, which the tests build on.
 setup_worker_image() {
+  trust_host_certificates
+  build_image sweepyard-libraries --file deploy/Dockerfile --target libraries .
+}
+
+# The programs of a one-node cluster, and the images that deploy/kubernetes runs on it.
+setup_kubernetes() {
+  if [[ ! -x $TOOLS/kubernetes/bin/kubelet ]]; then
+    say "installing Kubernetes from conda-forge into .tools/"
+    .venv/bin/python deploy/conda_install.py "$TOOLS/kubernetes" \
+      kubernetes-{server,node,client}=1.34 etcd cni-plugins
+  fi
+  has containerd && has runc || from_debian containerd runc
+  has docker-registry || from_debian docker-registry
+  setup_openssl
+  trust_host_certificates
+  build_image sweepyard-cluster-worker --file deploy/Dockerfile --target sweepyard .
+  build_image sweepyard-cluster-pod --file deploy/pod.Dockerfile .
+  build_image sweepyard-cluster-redis images/redis
+}
+
+# build_image TAG ARGUMENT...
+build_image() {
   local debian=debian:bookworm-slim
   setup_debian
-  trust_host_certificates
   ! has_image "$STAND_IN" || debian=$STAND_IN
-  say "bringing the worker's image up to date"
-  docker build --file deploy/Dockerfile --target libraries --tag sweepyard-libraries \
-    --build-arg "DEBIAN=$debian" . >"$TOOLS/build.log" 2>&1 || fail "$(tail "$TOOLS/build.log")"
+  say "bringing the image $1 up to date"
+  docker build --build-arg "DEBIAN=$debian" --tag "$@" >"$TOOLS/build.log" 2>&1 ||
+    fail "$(tail "$TOOLS/build.log")"
 }
 
 # Behind a proxy that inspects TLS, the image must trust what this machine trusts.

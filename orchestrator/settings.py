@@ -3,11 +3,11 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, IPvAnyNetwork, PositiveFloat, PositiveInt, model_validator
 
 from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.formats.user_files import parse_document, read_text, validate
@@ -15,9 +15,59 @@ from sweepyard.orchestrator.spec.frozen import Frozen
 from sweepyard.orchestrator.spec.model import Credentials, ModelSettings, Price, Provider
 
 
+class Toleration(Frozen):
+    """As in a pod's spec."""
+
+    key: str | None = None
+    """The taint's key. Without one, it matches every taint."""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    """Whether the taint must have this value, or only this key."""
+    value: str | None = None
+    """The taint's value."""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The taint's effect. Without one, it matches every effect."""
+
+
+class KubernetesSettings(Frozen):
+    """Where and how a worker runs its sandboxes as pods."""
+
+    registry: str = Field(pattern=r"^(http://)?[\w.-]+(:\d+)?(/[a-z0-9._-]+)+$")
+    """The repository for the pod image, builds and bundles, such as ghcr.io/team/sweepyard."""
+    namespace: str | None = None
+    """Where the pods go. It is the worker's own, or that of the current context, by default."""
+    pull_secrets: tuple[str, ...] = ()
+    """The secrets with which nodes pull images."""
+    runtime_class: str | None = None
+    """The RuntimeClass of every pod."""
+    node_selector: dict[str, str] = {}
+    """Labels that a node must have."""
+    tolerations: tuple[Toleration, ...] = ()
+    """The taints that a node may have."""
+    architecture: Literal["amd64", "arm64"] | None = None
+    """That of the nodes to use. It is the worker's own by default."""
+    gpu: str | None = None
+    """The name of the NVIDIA GPUs that the nodes have, such as A100."""
+    cpu_share: float = Field(default=0.125, gt=0, le=1)
+    """The part of its CPU limit that a sandbox requests. Trials mostly wait on models."""
+    memory_share: float = Field(default=0.375, gt=0, le=1)
+    """The part of its memory limit that a sandbox requests, if its task declares none."""
+    storage_class: str | None = None
+    """For the volumes that a task's services share. It is the cluster's default by default."""
+    node_cache: str | None = Field(default=None, pattern=r"^/.")
+    """A folder on each node from which bundles are mounted. Without it, each pod copies its own."""
+    closed_ranges: tuple[IPvAnyNetwork, ...] = ()
+    """Public addresses that are the cluster's own, and so are closed like private ones."""
+    wait_seconds: PositiveFloat = 3600
+    """The longest wait for a quota, a node or an image. The attempt is then made again."""
+
+
 class SandboxSettings(Frozen):
     """A worker's ceilings, for tasks that declare none, and what its operator allows."""
 
+    backend: Literal["docker", "kubernetes"] = "docker"
+    """What runs the sandboxes. Podman serves as `docker`."""
+    kubernetes: KubernetesSettings | None = None
+    """The settings of the Kubernetes backend."""
     cpus: PositiveFloat = 2
     """The CPUs of a task that declares none."""
     memory_mb: PositiveInt = 4096
@@ -34,6 +84,15 @@ class SandboxSettings(Frozen):
     """The most files that are archived from a trial."""
     allow_compose: tuple[str, ...] = ()
     """Compose keys that are otherwise refused, such as `privileged`."""
+
+    @model_validator(mode="after")
+    def _has_a_registry(self) -> Self:
+        if self.backend == "kubernetes" and not self.kubernetes:
+            raise ValueError(
+                'The Kubernetes backend needs `registry = "HOST/REPOSITORY"` in a table '
+                "[sandbox.kubernetes]."
+            )
+        return self
 
 
 class Config(Frozen):

@@ -2,7 +2,7 @@
 
 A backend takes the specs below, and gives back images, networks and a byte stream to each
 sandbox's init. Commands, files and model calls all go over that stream, so they are the same on
-every backend. tests/worker/test_misbehaviour.py and sandbox/test_network.py are the contract.
+every backend. `pytest -m contract` runs the tests that each must pass.
 """
 
 import asyncio
@@ -28,6 +28,10 @@ INIT_COMMAND = (
 )
 """Runs the code that follows it on init's own Python."""
 
+UNLIMITED_MB = 1 << 30
+"""What a cluster offers, since it finds or adds a node for each sandbox."""
+
+_SLOTS_ON_A_CLUSTER = 32
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -166,14 +170,25 @@ class Machine(NamedTuple):
     gpus: tuple[str, ...]
     disk: Path
     """A folder on the disk that sandboxes fill, if this process can see one."""
+    is_cluster: bool = False
+    """Whether it places each sandbox itself, on nodes that may come and go."""
+
+    @property
+    def holds_idle(self) -> bool:
+        """Whether a sandbox keeps its place from others even when nothing runs in it."""
+        return self.is_cluster
 
     @property
     def default_slots(self) -> int:
         """Trials mostly wait on models, so several share a core."""
+        if self.is_cluster:
+            return _SLOTS_ON_A_CLUSTER
         return max(1, min(4 * self.cores, self.memory_mb // 1536))
 
     def free_disk_mb(self) -> int:
         """In whole gigabytes, so that the worker's advert seldom changes."""
+        if self.is_cluster:
+            return UNLIMITED_MB
         return shutil.disk_usage(self.disk).free // MB // 1024 * 1024
 
 
@@ -291,6 +306,9 @@ class Backend(Protocol):
 
     async def problem(self) -> str | None:
         """Why no trial can run now."""
+
+    def waiting(self) -> tuple[str, ...]:
+        """What keeps sandboxes from starting for now, such as a quota, each as a phrase."""
 
     async def image(self, request: ImageRequest) -> Image:
         """Pulled or built, and the same for a whole sweep. It trusts what the worker trusts."""

@@ -53,7 +53,7 @@ class Ordeal:
         self._crashes = 0
 
     def run(self, faults: Faults, rounds: int, image: str, *, time_a_kill: bool) -> Findings:
-        rig, tasks = self._rig, _write_tasks(self._folder / "tasks", image)
+        rig, tasks = self._rig, write_tasks(self._folder / "tasks", image)
         wait_until(lambda: len(self._ledger.adverts()) == len(rig.workers))
         command = [SWEEPYARD, "run", "--name", rig.name, "-a", "oracle", "-a", "nop", "-p", tasks]
         with subprocess.Popen([*command, "-k", str(self._repeats)], env=rig.env) as launcher:
@@ -137,9 +137,6 @@ class Ordeal:
         rig = self._rig
         command = [SWEEPYARD, "wait", rig.name, "--json"]
         results = json.loads(subprocess.run(command, env=rig.env, stdout=subprocess.PIPE).stdout)
-        pages = rig.s3.get_paginator("list_object_versions").paginate(Bucket=BUCKET)
-        versions = Counter(each["Key"] for page in pages for each in page["Versions"])
-        written = [count for key, count in versions.items() if key.endswith("/result.json")]
         with suppress(AssertionError):  # What is not reaped by then is counted below.
             wait_until(self._only_live_workers_have_containers)
         for worker in rig.workers:
@@ -147,24 +144,35 @@ class Ordeal:
         for worker in rig.workers:
             worker.process.wait()
         return Findings(
-            trials=len(results),
+            **audit(rig.s3, BUCKET, rig.name, results, self._trials),
             faults=faults,
-            attempts=sum(key.endswith("/attempt.json") for key in versions),
-            without_a_result=self._trials - len(written),
-            wrong_rewards=sum(each["reward"] != _right_reward(each) for each in results),
-            results_written_twice=sum(count > 1 for count in written),
             workers_crashed=self._crashes,
             containers_left=len(rig.container_owners()),
             seconds_to_move_a_killed_workers_trials=moved,
         )
 
 
-def _write_tasks(folder: Path, image: str) -> Path:
+def audit(s3, bucket: str, sweep: str, results: list[dict], trials: int) -> dict[str, int]:
+    """The bucket must keep every version, so that a result that was replaced cannot hide."""
+    pages = s3.get_paginator("list_object_versions").paginate(Bucket=bucket)
+    keys = (each["Key"] for page in pages for each in page["Versions"])
+    versions = Counter(key for key in keys if f"/{sweep}/" in key)
+    written = [count for key, count in versions.items() if key.endswith("/result.json")]
+    return {
+        "trials": len(results),
+        "attempts": sum(key.endswith("/attempt.json") for key in versions),
+        "without_a_result": trials - len(written),
+        "wrong_rewards": sum(each["reward"] != _right_reward(each) for each in results),
+        "results_written_twice": sum(count > 1 for count in written),
+    }
+
+
+def write_tasks(folder: Path, image: str, timeout: int = 20) -> Path:
     """Each has a reward of its own, so that a result filed under the wrong trial would show."""
     for number in range(1, TASKS + 1):
         files = {
             "instruction.md": "Do the work.",
-            "task.toml": f'[environment]\ndocker_image = "{image}"\n[agent]\ntimeout_sec = 20',
+            "task.toml": f'environment.docker_image = "{image}"\nagent.timeout_sec = {timeout}',
             "solution/solve.sh": f"sleep 1; echo {number / TASKS} > /tmp/answer",
             "tests/test.sh": "(cat /tmp/answer || echo 0.05) > /logs/verifier/reward.txt",
         }
@@ -173,4 +181,5 @@ def _write_tasks(folder: Path, image: str) -> Path:
 
 
 def _right_reward(result: dict) -> float:
-    return int(result["task"]) / TASKS if result["harness"] == "oracle" else 0.05
+    solved = result["harness"] == "oracle" or result["model"] == "mock/solver"
+    return int(result["task"]) / TASKS if solved else 0.05

@@ -22,6 +22,7 @@ spec:
       labels: {app: dashboard}
     spec:
       serviceAccountName: dashboard
+      imagePullSecrets: [{name: sweepyard-registry}]
       securityContext: {runAsNonRoot: true, runAsUser: 65534}
       containers:
         - name: dashboard

@@ -25,6 +25,6 @@ spec:
         url: http://dashboard.sweepyard.svc:8000/metrics
         format: prometheus
         valueLocation: sweepyard_demand
-        targetValue: "8"  # One worker's slots.
+        targetValue: "32"  # One worker's slots.
         authMode: bearer
       authenticationRef: {name: dashboard}

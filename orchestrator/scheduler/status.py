@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, computed_field
+from pydantic import BeforeValidator, Field, computed_field
 
 from sweepyard.orchestrator.spec.build import Build
 from sweepyard.orchestrator.spec.decision import Decision
@@ -34,6 +34,8 @@ class Advert(Frozen):
     sick: str | None = None
     draining: bool = False
     builds: tuple[Build, ...] = ()
+    # Left out when empty, since a client of an older release refuses a field that it does not know.
+    waiting: tuple[str, ...] = Field(default=(), exclude_if=lambda waits: not waits)
 
 
 class Lease(Frozen):
@@ -148,6 +150,8 @@ class WorkerStatus(Frozen):
     problem: str | None = None
     providers: tuple[str, ...] = ()
     builds: tuple[Build, ...] = ()
+    waiting: tuple[str, ...] = ()
+    """What keeps its sandboxes from starting, such as a quota or a full cluster."""
 
     @classmethod
     def of(cls, advert: Advert, *, busy: int, silent: bool) -> Self:
@@ -160,6 +164,7 @@ class WorkerStatus(Frozen):
             problem=advert.sick,
             providers=sorted(advert.access.providers) if advert.access else (),
             builds=() if silent else advert.builds,
+            waiting=() if silent else advert.waiting,
         )
 
 

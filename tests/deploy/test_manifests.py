@@ -6,8 +6,11 @@ import pytest
 import yaml
 
 from sweepyard.orchestrator.cli.main import sweepyard
+from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.scheduler.metrics import prometheus_text
 from sweepyard.orchestrator.scheduler.status import FleetStatus
+from sweepyard.orchestrator.settings import load_settings
+from sweepyard.worker.kubernetes.preflight import ROLE
 from tests.deploy.checkout import ROOT
 
 FOLDER = ROOT / "deploy/kubernetes"
@@ -32,6 +35,22 @@ def compose_config(variables):
 def test_resources_fit_the_kubernetes_schemas():
     builtin = [each for each in RESOURCES if not each["apiVersion"].startswith("keda.sh/")]
     assert {kubernetes_validate.validate(each, "1.33", strict=True) for each in builtin} == {"1.33"}
+
+
+def test_the_workers_role_is_what_the_backend_asks_for_and_no_more():
+    (role,) = of_kind("Role")
+    granted = {name: tuple(rule["verbs"]) for rule in role["rules"] for name in rule["resources"]}
+    assert granted == ROLE
+    assert "privileged: true" not in yaml.safe_dump(RESOURCES)
+
+
+def test_the_workers_config_is_read_and_needs_its_registry(home):
+    config = (FOLDER / "config.toml").read_text()
+    (home / "config.toml").write_text(config)
+    assert load_settings().sandbox.backend == "kubernetes"
+    (home / "config.toml").write_text(config.partition("[sandbox.kubernetes]")[0])
+    with pytest.raises(BadInput, match=r"needs `registry"):
+        load_settings()
 
 
 def test_workers_scale_on_a_metric_that_is_exported():

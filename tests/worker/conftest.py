@@ -1,20 +1,29 @@
+from pathlib import Path
+
 import pytest
 
 from sweepyard.worker import outcome
-from sweepyard.worker.docker.backend import open_docker
 from tests.worker.trials import open_bench
+
+_CONTRACT = (
+    *("test_misbehaviour.py", "test_trial.py", "sandbox/test_init.py", "sandbox/test_network.py"),
+    *("compose/test_services.py", "graders/harness_bench/test_grader.py"),
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """What every backend must pass."""
+    files = {Path(__file__).parent / name for name in _CONTRACT}
+    for item in items:
+        if item.path in files:
+            item.add_marker(pytest.mark.contract)
 
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     """The outages in these tests end after so many tries, never after so many seconds."""
     monkeypatch.setattr(outcome, "_OUTAGE_PAUSE_SECONDS", 0)
-
-
-@pytest.fixture(scope="session", params=[pytest.param(open_docker, id="docker")])
-def backend(request):
-    """Opens each backend in turn. The tests that use it are the contract that all must pass."""
-    return request.param
 
 
 @pytest.fixture

@@ -211,9 +211,9 @@ CASES = {
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def bench(backend, tmp_path_factory):
+async def bench(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("bench")
-    async with open_bench(scratch, backend, log_mb=1, artifact_files=2000, processes=128) as bench:
+    async with open_bench(scratch, log_mb=1, artifact_files=2000, processes=128) as bench:
         yield bench
     assert bench.backend.cleaner.belongings(bench.backend.owner) == []
 

@@ -23,12 +23,19 @@ from sweepyard.worker.assignment import Assignment
 from sweepyard.worker.backends import open_backend
 from sweepyard.worker.resources import WorkerResources, open_resources
 from sweepyard.worker.trial import run_trial
+from tests.cluster.namespaces import CLUSTER_SETTINGS, cluster_folder
 
 ANSWER_IS_42 = '[ "$(cat answer)" = 42 ]'
 
 
 def scoring(check):
     return f"if {{ {check}; }} >&2; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
+
+
+async def until(condition):
+    async with asyncio.timeout(120):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
 
 
 def script(run, **keys):
@@ -148,7 +155,10 @@ class Bench:
 
 
 @asynccontextmanager
-async def open_bench(scratch, open_backend=open_backend, **sandbox):
+async def open_bench(scratch, kubernetes=None, **sandbox):
+    """On Docker, or under `make cluster` on Kubernetes."""
+    if cluster_folder():
+        sandbox |= {"backend": "kubernetes", "kubernetes": CLUSTER_SETTINGS | (kubernetes or {})}
     archive = str(scratch / "archive")
     settings = Settings(home=scratch, archive=archive, sandbox=SandboxSettings(**sandbox))
     name = f"test-{uuid.uuid4().hex[:8]}"

@@ -62,14 +62,19 @@ class Services:
         self._specs = dict(zip(sides, specs, strict=True))
         hosts = {each.host for each in services.values()} - {*self._networks}
         await _all(self._add_network(host, network) for host in hosts)
-        await self._connect_peers()
         await self.set_policy(network.policy)
-        await self._add_volumes(network, main)
+        await self._add_volumes(network.id)
+        for name, spec in self._specs.items():
+            self._specs[name] = service_spec(spec, services[name], self._volumes)
+            self._networks[services[name].host].expect(self._specs[name])
         return service_spec(main, services[MAIN], self._volumes)
 
     async def start(self, main: Sandbox) -> None:
         """Returns once every service is healthy, as Compose's `up --wait` does."""
         await _all(map(self._open, self._specs))
+        if self._environment.compose:
+            await self._connect_peers()
+            await self._fill_folders(main.spec)
         sandboxes, services = {MAIN: main, **self.sides}, self._project.services
         running = {name: asyncio.Future[ServiceProcess]() for name in services}
 
@@ -135,7 +140,7 @@ class Services:
             peers = sorted(set(addresses.values()) - {network.address})
             await network.add_peers(peers, dict(host_names(self._project, host, addresses)))
 
-    async def _add_volumes(self, network: SandboxNetwork, main: SandboxSpec) -> None:
+    async def _add_volumes(self, group: str) -> None:
         """A folder of the task becomes a volume too, so that services can share it."""
         hosts = defaultdict[tuple[str, str], set[str]](set)
         for service in self._project.services.values():
@@ -145,24 +150,29 @@ class Services:
             self._volumes[kind, source] = Volume(
                 await self._resources.enter_async_context(self._sandboxes.volume()),
                 from_image=kind == "volume",
-                shared_within=network.id if len(users) > 1 else "",
+                shared_within=group if len(users) > 1 else "",
             )
+
+    async def _fill_folders(self, main: SandboxSpec) -> None:
+        """From a sandbox of its own, since every service may have a folder read-only."""
         folders = {
-            f"/{volume.name}": (volume, self._folder / source)
-            for (kind, source), volume in self._volumes.items()
-            if kind == "folder" and (self._folder / source).is_dir()
+            mount.source: service.host
+            for service in self._project.services.values()
+            for mount in service.mounts
+            if mount.kind == "folder" and (self._folder / mount.source).is_dir()
         }
-        if folders:
-            volumes = {path: volume for path, (volume, _) in folders.items()}
+        for host in {*folders.values()}:
+            here = (source for source in folders if folders[source] == host)
+            sources = {f"/{self._volumes['folder', source].name}": source for source in here}
+            volumes = {path: self._volumes["folder", source] for path, source in sources.items()}
             spec = SandboxSpec(main.image, main.limits, volumes)
-            async with self._sandboxes.open(network, spec) as filler:
-                for path, (_, folder) in folders.items():
-                    await filler.upload(folder, path)
+            async with self._sandboxes.open(self._networks[host], spec) as filler:
+                for path, source in sources.items():
+                    await filler.upload(self._folder / source, path)
 
     async def _open(self, name: str) -> None:
-        service = self._project.services[name]
-        spec = service_spec(self._specs[name], service, self._volumes)
-        sandbox = self._sandboxes.open(self._networks[service.host], spec)
+        network = self._networks[self._project.services[name].host]
+        sandbox = self._sandboxes.open(network, self._specs[name])
         self.sides[name] = await self._resources.enter_async_context(sandbox)
 
     async def _copy_files(self, name: str, sandbox: Sandbox) -> None:

@@ -1,5 +1,6 @@
 """A network policy as nftables rules."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from ipaddress import ip_network
@@ -7,6 +8,9 @@ from ipaddress import ip_network
 from sweepyard.orchestrator.spec.task import NetworkMode
 from sweepyard.worker.addresses import AddressFilter, Range
 from sweepyard.worker.sandbox.init.frames import EGRESS_PORT
+
+TAKE_COUNT = "reset counter inet sandbox refused"
+"""Prints how many packets were refused, and counts from nothing again."""
 
 
 @lru_cache(maxsize=64)
@@ -54,6 +58,10 @@ def frame_rules(allowed: AddressFilter, resolvers: Iterable[str]) -> str:
     ]
     chains = {"refuse": ["drop"], "internet": list(_internet(allowed, resolvers)), "egress": egress}
     return f"table netdev sandbox {{\n{_written(chains)}}}\n"
+
+
+def count_in(printed: str) -> int:
+    return int(counted[1]) if (counted := re.search(r"packets (\d+)", printed)) else 0
 
 
 def _written(chains: dict[str, list[str]]) -> str:

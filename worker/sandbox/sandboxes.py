@@ -42,10 +42,11 @@ class Sandboxes:
     @asynccontextmanager
     async def open(self, network: SandboxNetwork, spec: SandboxSpec) -> AsyncIterator[Sandbox]:
         """Runs init alone: the image's ENTRYPOINT is for the caller to spawn."""
-        requested_at = time.monotonic()
         starting = self._backend.start(replace(spec, companions=network.expected), network.id)
         async with starting as container:
-            sandbox = Sandbox(container, spec, Link(container.stream, network.route), requested_at)
+            # Not from before the start, during which a node may have pulled the image.
+            link, started_at = Link(container.stream, network.route), time.monotonic()
+            sandbox = Sandbox(container, spec, link, started_at)
             await network.join(sandbox)
             async with disk_limit(sandbox):
                 yield sandbox

@@ -18,6 +18,7 @@ from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.settings import Settings, load_settings
 from sweepyard.worker.backend import Backend, Removable
 from sweepyard.worker.backends import open_backend
+from sweepyard.worker.service.heap import trim_heap
 from sweepyard.worker.service.member import Member
 from sweepyard.worker.service.outages import Chore
 from sweepyard.worker.service.spool import local_workers
@@ -31,8 +32,9 @@ class Housekeeper:
         self._cleaner = backend.cleaner
         self._announced = False
         self.chores = [
-            Chore(self._announce_builds, 1),
+            Chore(self._announce_holdups, 1),
             Chore(self._reap_orphans, 10, delay=5),
+            Chore(trim_heap, 10, delay=10),
             Chore(self._announce_use, 60, delay=10),
             Chore(self._trim_caches, 300, delay=75),
         ]
@@ -56,8 +58,8 @@ class Housekeeper:
             if not lives:
                 await self.reap(owner)
 
-    async def _announce_builds(self) -> None:
-        self._member.offer(builds=self._backend.builds.running())
+    async def _announce_holdups(self) -> None:
+        self._member.offer(builds=self._backend.builds.running(), waiting=self._backend.waiting())
 
     async def _announce_use(self) -> None:
         self._announced = True

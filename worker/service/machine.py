@@ -4,6 +4,7 @@ import json
 import secrets
 import socket
 
+from sweepyard.orchestrator.settings import load_settings
 from sweepyard.worker.backends import describe_backend
 
 
@@ -13,5 +14,5 @@ def worker_name(prefix: str | None) -> str:
 
 
 def check_backend() -> None:
-    description, seconds_ahead = describe_backend()
+    description, seconds_ahead = describe_backend(load_settings())
     print(json.dumps({"description": description, "seconds_ahead": seconds_ahead}))

@@ -40,11 +40,13 @@ class _Doubt(Exception):
 
 def checkup(models: Sequence[str]) -> Iterator[Finding]:
     try:
-        checks = _Checks(load_settings(), models)
+        checks = _Checks(settings := load_settings(), models)
     except BadInput as error:
         yield Finding("settings", "failed", str(error))
         return
-    for name in ("settings", "docker", "redis", "archive", "disk", "keys", "clock", "git"):
+    yield _finding("settings", checks.settings)
+    yield _finding(settings.sandbox.backend, checks.backend)
+    for name in ("redis", "archive", "disk", "keys", "clock", "git"):
         yield _finding(name, getattr(checks, name))
     if models:
         yield _finding("models", checks.models)
@@ -69,7 +71,7 @@ class _Checks:
         config = config_path() if os.path.exists(config_path()) else f"no file at {config_path()}"
         return f"home {self._settings.home}; config: {config}"
 
-    def docker(self) -> str:
+    def backend(self) -> str:
         job = subprocess.run(job_command("check_backend"), capture_output=True, text=True)
         if job.returncode:
             # A fleet's client needs no Docker of its own.
@@ -77,7 +79,8 @@ class _Checks:
             cause = job.stderr.removeprefix("Error: ").strip()
             raise problem(f"No worker can run on this machine. {cause}")
         found = json.loads(job.stdout)
-        self._seconds_ahead_of["Docker"] = found["seconds_ahead"]
+        if found["seconds_ahead"] is not None:
+            self._seconds_ahead_of["Docker"] = found["seconds_ahead"]
         return str(found["description"])
 
     def redis(self) -> str:

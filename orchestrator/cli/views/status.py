@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sweepyard.orchestrator.cli.views.tables import table_lines
-from sweepyard.orchestrator.scheduler.status import FleetStatus, SweepStatus
+from sweepyard.orchestrator.scheduler.status import FleetStatus, SweepStatus, WorkerStatus
 from sweepyard.orchestrator.spec.build import Build
 from sweepyard.orchestrator.spec.decision import Decision
 from sweepyard.orchestrator.terminal import printable
 from sweepyard.orchestrator.wording import causes, counted, dollars, duration, listed
 
 _BAR = 24
-_BUILDS_SHOWN = 3
+_BUILDS_SHOWN = _WAITS_SHOWN = 3
 _LONG_SETUP_SECONDS = 15
 
 
@@ -102,13 +102,15 @@ def holdups(sweep: SweepStatus, status: FleetStatus, *, last_lines: bool = True)
         return
     if sweep.blocked:
         yield printable(f"Waiting: {sweep.blocked}")
+    waits = [f"{each.name}: {wait}" for each in _preparing(sweep, status) for wait in each.waiting]
+    yield from map(printable, waits[:_WAITS_SHOWN])
     if builds := builds_of(sweep, status):
         for build in builds:
             yield printable(build.heading)
             if last_lines and build.last_line:
                 yield printable(f"  {build.last_line}")
             yield f"  Its whole log: {build.log_command}"
-    elif any(
+    elif not waits and any(
         (each.sweep, each.phase) == (sweep.name, "setup") and each.age_seconds > _LONG_SETUP_SECONDS
         for each in status.running
     ):
@@ -116,11 +118,16 @@ def holdups(sweep: SweepStatus, status: FleetStatus, *, last_lines: bool = True)
 
 
 def builds_of(sweep: SweepStatus, status: FleetStatus) -> list[Build]:
-    """The first few of those on the workers where its trials are being set up or graded."""
+    """The first few of those that its trials may be waiting for."""
+    builds = (build for each in _preparing(sweep, status) for build in each.builds)
+    return list(islice(builds, _BUILDS_SHOWN))
+
+
+def _preparing(sweep: SweepStatus, status: FleetStatus) -> list[WorkerStatus]:
+    """The workers where its trials are being set up or graded."""
     waiting = (each for each in status.running if each.phase in ("setup", "grade"))
     workers = {each.worker for each in waiting if each.sweep == sweep.name}
-    builds = (build for each in status.workers if each.name in workers for build in each.builds)
-    return list(islice(builds, _BUILDS_SHOWN))
+    return [each for each in status.workers if each.name in workers]
 
 
 def _queues(sweep: SweepStatus) -> Iterator[str]:

@@ -39,7 +39,7 @@ async def test_sandbox_that_speaks_in_inits_place_is_cut_off(bench, flood):
         sandboxes.network(Network(mode="none")) as network,
         sandboxes.open(network, spec) as sandbox,
     ):
-        sandbox.link.stream.data_received(b"\1\0\0\0" + len(forged).to_bytes(4) + forged)
+        sandbox.link.stream.on_data(forged)
         await asyncio.wait_for(asyncio.shield(sandbox.link.stream.lost), 60)
         assert not sandbox.alive
 

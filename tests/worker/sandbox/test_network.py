@@ -10,16 +10,10 @@ from sweepyard.worker.addresses import AddressFilter
 from sweepyard.worker.backend import SandboxSpec
 from sweepyard.worker.sandbox import egress, host_addresses
 from sweepyard.worker.sandbox.sandbox import Command
-from tests.worker.trials import open_bench, scoring
+from tests.worker.trials import scoring
 from tests.worker.web_server import web_server
 
 ALLOWLIST = '[environment]\nnetwork_mode = "allowlist"\nallowed_hosts = {}\n'
-
-
-@pytest.fixture
-async def bench(backend, tmp_path):
-    async with open_bench(tmp_path, backend) as bench:
-        yield bench
 
 
 @pytest.fixture

@@ -158,19 +158,21 @@ class TaskContainer:
         raise EOFError(f"its process ended {stray.decode(errors='replace')}".strip())
 
 
-@asynccontextmanager
-async def open_container(
-    context: TaskContext, network: SandboxNetwork, volumes: Mapping[str, Volume]
-) -> AsyncIterator[TaskContainer]:
-    image, sandboxes = await context.image(context.task.environment.image), context.sandboxes
-    limits = sandboxes.limits()
+async def container_spec(context: TaskContext, volumes: Mapping[str, Volume]) -> SandboxSpec:
+    image, limits = await context.image(context.task.environment.image), context.sandboxes.limits()
     # Agent code that an oracle runs can neither alter Python, nor fill the memory with files.
     scratch = {
         "/tmp": Tmpfs(limits.memory_mb // 4, executable=True),
         PRIVATE: Tmpfs(limits.memory_mb // 2, executable=True),
     }
-    spec = SandboxSpec(image, limits, volumes, workdir="/", read_only=True, tmpfs=scratch)
-    async with sandboxes.open(network, spec) as sandbox:
+    return SandboxSpec(image, limits, volumes, workdir="/", read_only=True, tmpfs=scratch)
+
+
+@asynccontextmanager
+async def open_container(
+    context: TaskContext, network: SandboxNetwork, spec: SandboxSpec
+) -> AsyncIterator[TaskContainer]:
+    async with context.sandboxes.open(network, spec) as sandbox:
         container = TaskContainer(context, sandbox)
         await container.install()
         yield container

@@ -9,7 +9,7 @@ from functools import partial
 from sweepyard.orchestrator.spec.flag import Flag
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.worker.agents.agent import Turn
-from sweepyard.worker.backend import Volume
+from sweepyard.worker.backend import SandboxSpec, Volume
 from sweepyard.worker.environment import Additions, RunningEnvironment
 from sweepyard.worker.graders.grade import Grade, NoReward
 from sweepyard.worker.graders.grader import Grader, Isolation
@@ -17,6 +17,7 @@ from sweepyard.worker.graders.harness_bench.assessment import Judge, assess
 from sweepyard.worker.graders.harness_bench.container import (
     TaskCodeFailed,
     TaskContainer,
+    container_spec,
     open_container,
 )
 from sweepyard.worker.graders.harness_bench.harnessbench.paths import SHARED, WORKSPACE
@@ -33,7 +34,7 @@ _LONGEST_VALUE = 30_000
 class HarnessBenchOracle(Grader):
     """The task's code runs in a container of its own, which shares one volume with the agent."""
 
-    _volumes: dict[str, Volume] = field(default_factory=dict)
+    _spec: SandboxSpec = field(init=False)
     _container: TaskContainer = field(init=False)
     _variables: dict[str, str] = field(default_factory=lambda: {"WORKSPACE": WORKSPACE})
     _session_id: str = field(default_factory=lambda: secrets.token_hex(4))
@@ -43,11 +44,12 @@ class HarnessBenchOracle(Grader):
 
     async def additions(self) -> Additions:
         volume = await self.cleanup.enter_async_context(self.context.sandboxes.volume())
-        self._volumes = {SHARED: Volume(volume)}
-        return Additions(self._volumes, workdir=WORKSPACE)
+        self._spec = await container_spec(self.context, {SHARED: Volume(volume)})
+        self.network.expect(self._spec)
+        return Additions(self._spec.volumes, workdir=WORKSPACE)
 
     async def prepare(self) -> None:
-        opening = open_container(self.context, self.network, self._volumes)
+        opening = open_container(self.context, self.network, self._spec)
         self._container = await self.cleanup.enter_async_context(opening)
         try:
             self._variables |= await self._container.request("prepare", dict[str, str])
