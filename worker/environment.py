@@ -109,8 +109,12 @@ class RunningEnvironment:
         return bool(has_services or await self.sandbox.agent_processes())
 
     async def stop(self) -> None:
-        """Frees its memory for another sandbox. An idle one has none, and is removed later."""
-        if await self.is_busy():
+        """Frees its memory for another sandbox. An idle one has none, and is removed later.
+
+        On a cluster even an idle one holds its place, which the next sandbox may be waiting for.
+        """
+        holds_place = self.context.backend.machine.holds_idle and not self.stopped
+        if holds_place or await self.is_busy():
             await self.check_host()
             self.stopped = True
             await self.cleanup.aclose()

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -22,7 +23,6 @@ from botocore.parsers import ResponseParserError
 from urllib3.exceptions import SSLError
 
 from sweepyard.orchestrator.archive.errors import LARGEST_READ, ArchiveUnavailable, Unreadable
-from sweepyard.orchestrator.archive.store import in_parallel
 
 if TYPE_CHECKING:
     from botocore.response import StreamingBody
@@ -96,7 +96,8 @@ class S3Store:
             self._client.put_object(**self._object(key), Body=data)
 
     def write_all(self, contents: Mapping[str, bytes]) -> None:
-        in_parallel(self, lambda each: self.write(*each), contents.items())
+        with ThreadPoolExecutor(self.parallelism) as threads:
+            list(threads.map(self.write, contents, contents.values()))
 
     def create(self, key: str, data: bytes) -> bool:
         with self._request(key):

@@ -85,6 +85,7 @@ class AttemptRecorder:
             "harness_memory_mb": harness.memory_mb,
             "timeout": context.agent_timeout(first),
         }
+        del limits["reserves_memory"]  # It decides where a trial runs, and limits nothing.
         self._workdir = spec.cwd
         self._provenance |= {
             "image": spec.image.reference,
