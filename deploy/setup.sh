@@ -2,7 +2,7 @@
 # Installs and starts what this machine lacks, saying so first. Running it again changes nothing.
 #   usage: deploy/setup.sh PART...
 #   parts: python python-dev docker redis compose minio openssl chromium shells debian
-#          images worker-image kubernetes stack-settings uv all
+#          images worker-image kubernetes podman qemu stack-settings uv all
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -122,6 +122,22 @@ setup_compose() {
 }
 
 setup_minio() { quietly minio --version || from_conda minio minio-server; }
+
+# Not on the PATH: only `make podman` runs it, with the system's runc and iptables.
+setup_podman() {
+  [[ -x $TOOLS/podman/bin/podman ]] && return
+  say "installing podman from conda-forge into .tools/"
+  .venv/bin/python deploy/conda_install.py "$TOOLS/podman" 'podman>=5'
+}
+
+# Unpacked, not installed: the package would register its emulators with the kernel for good.
+setup_qemu() {
+  has mmdebstrap || from_debian mmdebstrap
+  [[ -d $TOOLS/qemu ]] && return
+  say "unpacking Debian's qemu-user-static into .tools/"
+  (cd "$TOOLS" && apt-get download -qq qemu-user-static && dpkg -x qemu-user-static_*.deb qemu)
+  rm "$TOOLS"/qemu-user-static_*.deb
+}
 
 setup_openssl() { has openssl || from_debian openssl; }
 

@@ -10,6 +10,7 @@ from contextlib import (
     aclosing,
     asynccontextmanager,
 )
+from functools import partial
 from pathlib import Path
 
 from sweepyard.orchestrator.archive.store import Store
@@ -72,7 +73,8 @@ class DockerBackend:
         self.builds = cache.builds
         self.bundled = BundledImages(engine, cache)
         self.networks = NetworkPool(engine, self.bundled, settings.redis_url)
-        confine, certificates = self.networks.for_build, trusted_certificates()
+        confine = partial(self.networks.for_build, settings.sandbox)
+        certificates = trusted_certificates()
         images = TaskImages(EngineImages(engine, cache, self.bundled, confine, certificates))
         self.image, self.base_image = images.get, images.base
         self.bundles: BundleCache = BundleVolumes(engine, self.bundled)

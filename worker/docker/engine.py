@@ -13,6 +13,7 @@ from typing import Any
 import docker
 from docker.errors import DockerException, NotFound
 from docker.utils import kwargs_from_env
+from requests import Response
 
 from sweepyard.orchestrator.errors import BadInput
 
@@ -32,6 +33,7 @@ class Engine:
     address: str
     architecture: str
     """As images name it, such as amd64."""
+    is_podman: bool = False
     held: set[str] = field(default_factory=set)
     """The containers that this process still needs, running or not."""
     last_used: dict[str, float] = field(default_factory=dict)
@@ -50,6 +52,11 @@ class Engine:
     def labels(self) -> dict[str, str]:
         """For what dies with this worker. Caches that outlive it carry `OURS` alone."""
         return {OURS: "1", OWNER: self.owner}
+
+    def request(self, method: str, path: str, **options: Any) -> Response:
+        """For what the client has no method. Blocks."""
+        url = f"{self.api.base_url}/v{self.api.api_version}{path}"
+        return self.api.request(method, url, **{"timeout": self.api.timeout, **options})
 
     @asynccontextmanager
     async def container(self, config: dict[str, Any]) -> AsyncIterator[str]:
@@ -99,7 +106,10 @@ def connect(owner: str, timeout: int = 600) -> Engine:
         ) from error
     versions = (about["MinAPIVersion"], _NEWEST_API, about["ApiVersion"])
     _, nearest, _ = sorted(versions, key=lambda version: [*map(int, version.split("."))])
-    return Engine(speaking(nearest), owner, endpoint["base_url"], about["Arch"])
+    is_podman = any("Podman" in each["Name"] for each in about.get("Components") or ())
+    return Engine(
+        speaking(nearest), owner, endpoint["base_url"], about["Arch"], is_podman=is_podman
+    )
 
 
 def describe() -> tuple[str, float]:
@@ -112,7 +122,8 @@ def describe() -> tuple[str, float]:
     require_limits(info)
     size = f"{info['NCPU']} CPUs, {info['MemTotal'] / 2**30:.0f} GB"
     seconds_ahead = time.time() - timestamp(info["SystemTime"])
-    return f"engine {info['ServerVersion']} at {engine.address}: {size}", seconds_ahead
+    kind = "Podman" if engine.is_podman else "engine"
+    return f"{kind} {info['ServerVersion']} at {engine.address}: {size}", seconds_ahead
 
 
 def require_limits(info: Mapping[str, Any]) -> None:

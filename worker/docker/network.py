@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import math
 import re
 import shlex
 import shutil
@@ -79,7 +80,7 @@ class NetworkContainer:
     ) -> None:
         self.id, self.address = shell.stream.container, subnets[0].partition("/")[0]
         self.shell = shell
-        self._engine, self._host, self._inbox, self._resolvers = engine, host, inbox, resolvers
+        self._engine, self._host, self._inbox, self.resolvers = engine, host, inbox, resolvers
         self._bridge = [ip_network(subnet, strict=False) for subnet in subnets]
         self._listener: ProxyListener | None = None
         self._rules = ""
@@ -92,7 +93,7 @@ class NetworkContainer:
         if mode != "none":
             opened = tuple(map(Destination.parse, allow_hosts))
             allowed = await self._host.filter(self._bridge, opened)
-        rules = firewall.ruleset(mode, allowed, tuple(self._resolvers), tuple(peers))
+        rules = firewall.ruleset(mode, allowed, tuple(self.resolvers), tuple(peers))
         if rules != self._rules:
             if peers:
                 await self._require_open_bridge()
@@ -105,11 +106,15 @@ class NetworkContainer:
         """A build's steps keep NET_RAW, so they get more rules, and the network is not reused."""
         allowed = await self.enforce("public", allow_hosts, ())
         try:
-            await self._load(self._rules + firewall.frame_rules(allowed, self._resolvers))
+            await self._load(self._rules + firewall.frame_rules(allowed, self.resolvers))
         except SandboxLost as error:
             self.check()
             _log.warning("build.packet_sockets_unconfined", reason=str(error))  # before Linux 5.16
         self.shell.reusable = False
+
+    async def free_bytes(self) -> int:
+        """Of the engine's disk."""
+        return math.prod(map(int, (await self.shell.ask("stat -f -c '%a %S' /")).split()))
 
     async def add_hosts(self, addresses: Mapping[str, str]) -> None:
         lines = "".join(f"{address} {name}\n" for name, address in addresses.items())

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from docker.errors import DockerException
 
+from sweepyard.orchestrator.settings import SandboxSettings
 from sweepyard.orchestrator.spec.outcome import Fault
 from sweepyard.worker.backend import SandboxLost
 from sweepyard.worker.docker.attach import attached
 from sweepyard.worker.docker.engine import OURS, Engine
-from sweepyard.worker.docker.images.builder import Confinement
+from sweepyard.worker.docker.images.confinement import Confinement
 from sweepyard.worker.docker.images.resolver import BundledImages
 from sweepyard.worker.docker.network import INIT_SOURCES, NetworkContainer, Shell, open_network
 from sweepyard.worker.sandbox.host_addresses import HostAddresses
@@ -56,10 +57,12 @@ class NetworkPool:
             await asyncio.shield(self._give_back(network))
 
     @asynccontextmanager
-    async def for_build(self, allow_hosts: Sequence[str]) -> AsyncIterator[Confinement]:
+    async def for_build(
+        self, ceilings: SandboxSettings, allow_hosts: Sequence[str]
+    ) -> AsyncIterator[Confinement]:
         async with self.lend() as network:
             await network.confine_build(allow_hosts)
-            yield Confinement(f"container:{network.id}")
+            yield Confinement(network.id, network.resolvers, network.free_bytes, ceilings)
 
     async def aclose(self) -> None:
         if self._warming:

@@ -138,6 +138,8 @@ def _instructions(lines: Iterator[str]) -> Iterator[Instruction]:
         while match := _FLAG.match(text):
             flags.append((match[1], match[2] or ""))
             text = text[match.end() :]
+        if text.startswith("--"):  # A builder would unquote it, and obey it.
+            raise ValueError(f"{text.split()[0]!r:.40} is not a flag of {name}.")
         markers = (word[0] for word in _WORD.finditer(text) if name in ("RUN", "COPY", "ADD"))
         heredocs = [_heredoc(match, lines) for match in map(_HEREDOC.fullmatch, markers) if match]
         yield Instruction(name, flags, text, heredocs)

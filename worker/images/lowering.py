@@ -230,7 +230,7 @@ class _Lowering:
     async def _helper_stage(self, steps: list[str]) -> str:
         """Adds a stage that prepares files in /out, and returns the flag that copies from it."""
         base, name = (await self._parents.named(BASE, "")).reference, f"helper-{len(self.lines)}"
-        self.lines += [f"FROM {base} AS {name}", "WORKDIR /out", *steps]
+        self.lines += [f"FROM {base} AS {name}", "RUN mkdir /out", *steps]
         return f"--from={name}"
 
     async def _from_flag(self, name: str, stage: int) -> list[str]:
@@ -260,5 +260,7 @@ def _track(name: str, text: str, scope: _Scope) -> None:
 def _check_trigger(trigger: str) -> None:
     if re.match(r"(?i)\s*volume\b", trigger):
         raise ValueError(f"ONBUILD {trigger} would drop what later steps write there. Use VOLUME.")
+    if re.match(r"(?i)\s*run\s*--", trigger):
+        raise ValueError(f"ONBUILD {trigger} could leave the build's network. Remove its flags.")
     if not _PLAIN_ADD.fullmatch(trigger):
         raise ValueError(f"ONBUILD {trigger} could fetch from the host's network. Use COPY.")

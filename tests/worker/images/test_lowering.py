@@ -91,6 +91,8 @@ def test_the_engine_is_never_asked_to_fetch_a_url(lines):
         ("FROM a\nADD git@host:a.git /a", "RUN git clone"),
         ("FROM a\nONBUILD ADD http://x/y /", "ONBUILD"),
         ("FROM a\nONBUILD VOLUME /a", "would drop"),
+        ("FROM a\nONBUILD RUN --network=host true", "ONBUILD"),
+        ('FROM a\nRUN --"network"=host true', "not a flag"),
         ("FROM trap", "ONBUILD"),
         ("FROM a\n" * 101, "100 stages"),
         ("FROM a\nARG A=xx\n" + "ARG A=$A$A\n" * 40, "the limit"),

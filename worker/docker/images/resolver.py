@@ -12,8 +12,8 @@ import structlog
 from sweepyard.worker.backend import Image
 from sweepyard.worker.docker.engine import Engine
 from sweepyard.worker.docker.images import builder, volumes
-from sweepyard.worker.docker.images.builder import Confinement
 from sweepyard.worker.docker.images.cache import ImageCache
+from sweepyard.worker.docker.images.confinement import Confinement
 from sweepyard.worker.docker.images.trust import CertificateLayer
 from sweepyard.worker.images import names
 from sweepyard.worker.images.lowering import Parents
@@ -49,7 +49,7 @@ class BundledImages:
         async def build() -> None:
             parents = Parents(lambda debian, _: self._debian(debian, platform))
             planned = await bundled_build(name, platform, args, parents)
-            await _build(self._engine, self._cache, planned, Confinement("default"))
+            await _build(self._engine, self._cache, planned)
 
         image = await self._cache.built(bundled_tag(name, platform, args), build)
         if native:  # So that a task's author can `docker run sweepyard-base`.
@@ -114,7 +114,7 @@ def _used(engine: Engine, image: Image) -> Image:
 
 
 async def _build(
-    engine: Engine, cache: ImageCache, build: ImageBuild, confinement: Confinement
+    engine: Engine, cache: ImageCache, build: ImageBuild, confinement: Confinement | None = None
 ) -> None:
     async with cache.builds.open(build.subject, build.tag.partition(":")[2], build.secrets) as log:
         _log.info("image.building", image=build.tag)

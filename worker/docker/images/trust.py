@@ -52,7 +52,7 @@ class CertificateLayer:
         with tempfile.TemporaryDirectory() as context:
             dockerfile = await asyncio.to_thread(self._write_context, image, Path(context))
             build = ImageBuild(tag, Path(context), dockerfile, _TIMEOUT)
-            await builder.build(self._engine, build, builder.Confinement("none"))
+            await builder.build(self._engine, build)
         return await self._layered(image)
 
     def _write_context(self, image: Image, context: Path) -> str:

@@ -3,12 +3,18 @@
 import hashlib
 import subprocess
 import uuid
+from functools import partial
 
+import psutil
 import pytest
 
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
+from sweepyard.orchestrator.spec.task import ImageSource
+from sweepyard.worker.backend import ImageRequest
 from sweepyard.worker.images import names
+from tests.task_files import write_files
 from tests.waiting import wait_until
+from tests.worker.trials import open_bench
 
 
 def docker(*args):
@@ -89,10 +95,12 @@ async def test_a_failed_build_says_why_and_has_seen_no_secret(build, monkeypatch
 
 
 async def test_a_build_is_stopped_at_its_timeout(build, tmp_path):
-    command = f"sleep 600 # {tmp_path}"
+    command = f"sleep 600; : {tmp_path}"
     with pytest.raises(Fault, match="build_timeout_sec"):
         await build(f"FROM sweepyard-base\nRUN {command}", build_timeout=1.5)
     wait_until(lambda: command not in docker("ps", "--no-trunc"))
+    processes = partial(psutil.process_iter, ["cmdline"])
+    wait_until(lambda: all(command not in (each.info["cmdline"] or ()) for each in processes()))
 
 
 async def test_a_build_cannot_take_all_of_the_machines_memory(bench, build):
@@ -100,6 +108,28 @@ async def test_a_build_cannot_take_all_of_the_machines_memory(bench, build):
     image = await build(f"FROM sweepyard-base\nRUN ({limit}) > /limit")
     total = bench.backend.engine.info["MemTotal"]
     assert int(run(image, "cat /limit")) == pytest.approx(max(8 << 30, total / 2), abs=1 << 16)
+
+
+async def build_under(tmp_path, command, **ceilings):
+    dockerfile = f"FROM sweepyard-base\nUSER 54321\nRUN {command} # {uuid.uuid4()}"
+    write_files(tmp_path / "context", {"Dockerfile": dockerfile})
+    async with open_bench(tmp_path, **ceilings) as bench:
+        source = ImageSource(context="context", build_timeout=120)
+        await bench.backend.image(ImageRequest(source, tmp_path))
+
+
+async def test_a_build_cannot_start_processes_without_end(tmp_path):
+    with pytest.raises(Fault, match="Cannot fork"):
+        await build_under(
+            tmp_path, "for n in $(seq 1000); do sleep 600 & sleep .1; done", processes=2
+        )
+
+
+async def test_a_build_cannot_fill_the_disk(tmp_path):
+    files = "for n in $(seq 100); do fallocate -l 10M /tmp/$n; sleep .2; done; false"
+    with pytest.raises(Fault, match="wrote more than 20 MB") as failure:
+        await build_under(tmp_path, files, storage_mb=5)
+    assert failure.value.outcome == Outcome.SETUP_ERROR
 
 
 async def test_what_a_failed_build_leaves_is_ours_to_evict(bench, build):
@@ -122,7 +152,9 @@ async def server(bench):
     serve = "echo hello > file; exec python3 -um http.server 8000"
     container = docker("run", "--detach", "--rm", image.id, "sh", "-c", serve)
     wait_until(lambda: "Serving" in docker("logs", container))
-    yield docker("inspect", "--format", "{{.NetworkSettings.Networks.bridge.IPAddress}}", container)
+    yield docker(
+        "inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", container
+    )
     docker("rm", "--force", container)
 
 

@@ -12,7 +12,6 @@ import structlog
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.orchestrator.spec.task import ImageSource
 from sweepyard.worker.backend import ImageRequest
-from sweepyard.worker.docker.images.builder import Confinement
 from sweepyard.worker.docker.images.cache import ImageCache
 from sweepyard.worker.docker.images.resolver import BundledImages, EngineImages
 from sweepyard.worker.images import names
@@ -25,7 +24,7 @@ from tests.worker.docker.images.loopback_registry import Registry
 def task_images(bench, exclusive, share):
     engine = bench.backend.engine
     cache = ImageCache(engine, bench.store, exclusive, share)
-    bundled, offline = BundledImages(engine, cache), nullcontext(Confinement("none"))
+    bundled, offline = BundledImages(engine, cache), nullcontext()
     return TaskImages(EngineImages(engine, cache, bundled, lambda _: offline, Certificates()))
 
 

@@ -36,7 +36,7 @@ def output(*command):
 def server(tmp_path, monkeypatch):
     """Its address. The worker's file holds the private key too, as some people's do."""
     container = output("docker", "run", "--detach", "--rm", "sweepyard-base", "sleep", "600")
-    where = "{{.NetworkSettings.Networks.bridge.IPAddress}}"
+    where = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}"
     address, both = output("docker", "inspect", "--format", where, container), tmp_path / "ca.pem"
     both.write_text(
         output(
