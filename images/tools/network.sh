@@ -20,18 +20,26 @@ refusals() {
 }
 
 # Docker shares these files, writable, with every container that joins the network.
+SHARED="/etc/hosts /etc/hostname /etc/resolv.conf"
+
 shared_files() {
-    set -- /etc/hosts /etc/hostname /etc/resolv.conf
-    stat -c '%a %u %g %y' "$@"
-    md5sum "$@"
-    getfattr --absolute-names --dump "$@"
+    stat -c '%a %u %g %y' $SHARED
+    md5sum $SHARED
+    getfattr --absolute-names --dump $SHARED
 }
+
+# Podman writes each container's name into /etc/hosts and takes it out again, which leaves a time.
+reset_times() { touch -r /network.sh $SHARED 2>/dev/null; }
+
+files_as_new() { [ "$(shared_files)" = "$shared_files_at_start" ]; }
+
+reset_times
 shared_files_at_start=$(shared_files)
 
 # Fails if the network cannot be made as new, and the worker then replaces it.
 # Sockets with unsent data and the addresses of past peers would outlive a trial.
 clean() {
-    [ "$(shared_files)" = "$shared_files_at_start" ] || return
+    files_as_new || { reset_times && files_as_new; } || return
     unused && return
     ss -K state connected >/dev/null 2>&1
     conntrack -F 2>/dev/null

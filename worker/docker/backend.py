@@ -31,6 +31,7 @@ from sweepyard.worker.docker.attach import attached
 from sweepyard.worker.docker.bundles import BundleVolumes
 from sweepyard.worker.docker.cleaner import DockerCleaner
 from sweepyard.worker.docker.container import DockerContainer, container_config
+from sweepyard.worker.docker.emulation import require_emulator
 from sweepyard.worker.docker.engine import Engine, connect, owned, require_limits
 from sweepyard.worker.docker.gpus import Gpus, installed_gpus
 from sweepyard.worker.docker.images.cache import ImageCache
@@ -38,11 +39,12 @@ from sweepyard.worker.docker.images.resolver import BundledImages, EngineImages
 from sweepyard.worker.docker.network_pool import NetworkPool
 from sweepyard.worker.images.platforms import uname_architecture
 from sweepyard.worker.images.resolver import TaskImages
-from sweepyard.worker.once import Exclusive
+from sweepyard.worker.once import Exclusive, Once
 from sweepyard.worker.sandbox.indexes import trusted_certificates
 
 _LEAST_FREE_MB = 256
 _PROBE_SECONDS = 20
+_EMULATOR_TRUSTED_SECONDS = 600
 
 
 @asynccontextmanager
@@ -69,6 +71,7 @@ class DockerBackend:
             disk=root if os.path.isdir(root) else settings.home,
         )
         self._gpus = Gpus(len(self.machine.gpus))
+        self._emulators = Once(keep_seconds=_EMULATOR_TRUSTED_SECONDS)
         cache = ImageCache(engine, store, exclusive, share=settings.redis_url is not None)
         self.builds = cache.builds
         self.bundled = BundledImages(engine, cache)
@@ -112,6 +115,8 @@ class DockerBackend:
 
     @asynccontextmanager
     async def start(self, spec: SandboxSpec, network: str) -> AsyncIterator[Container]:
+        if (image := spec.image).emulated:
+            await self._emulators.get(image.id, partial(require_emulator, self.engine, image))
         with self._gpus.lend(spec.limits.gpus) as gpus:
             config = container_config(spec, network, self.networks.tools_volume, gpus)
             if spec.name:

@@ -95,7 +95,7 @@ def _stops(api: APIClient, containers: list[str]) -> dict[str, float]:
             stops[container] = time.time()
             continue
         state = details["State"]
-        if details["Config"]["StdinOnce"] and state["Status"] != "created":
+        if details["Config"]["OpenStdin"] and state["Status"] != "created":
             stops[container] = time.time() if state["Running"] else timestamp(state["FinishedAt"])
     return stops
 

@@ -15,7 +15,8 @@ async def test_a_worker_in_a_container_closes_the_addresses_of_its_host(bench, m
     async with bench.backend.network() as network:
         # An engine that has started for the first time lists no gateway for its bridge.
         settings = bench.backend.engine.api.inspect_container(network.id)["NetworkSettings"]
-    host = ip_address(settings["Networks"]["bridge"]["Gateway"])
+    (bridge,) = settings["Networks"].values()
+    host = ip_address(bridge["Gateway"])
     addresses = host_addresses.HostAddresses((), bench.backend.networks.engine_addresses)
     allowed = await addresses.filter(closed=(), opened=())
     assert (allowed.allows(host, 22), allowed.allows(host + 1, 22)) == (False, True)
@@ -40,7 +41,8 @@ async def test_build_cannot_pass_the_firewall_with_a_packet_socket(bench):
         server = stack.enter_context(web_server())
         hardware = "0242" + socket.inet_aton(server).hex()
         await network.enforce("public", (), ())
-        send = ("run", "--rm", f"--network=container:{network.id}", image.id, "python3", "-c")
+        as_a_step = ("--cap-add=NET_RAW", f"--network=container:{network.id}")
+        send = ("run", "--rm", *as_a_step, image.id, "python3", "-c")
         before = docker(*send, SEND_FRAME, server, hardware)
         await network.confine_build(())
         after = docker(*send, SEND_FRAME, server, hardware)

@@ -1,6 +1,7 @@
 """Puts an image on this engine, doing each build and each choice of digest once for the fleet."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -14,12 +15,15 @@ from sweepyard.worker.images import names
 from sweepyard.worker.images.pins import Pins
 from sweepyard.worker.once import Exclusive
 
+_NO_VARIANT = re.compile(r"no matching manifest|no match for platform|no image found in")
+
 
 class ImageCache:
     def __init__(self, engine: Engine, store: Store, exclusive: Exclusive, share: bool) -> None:
         """With `share`, images that no registry has go to other workers through the archive."""
         self._api, self._pins = engine.api, Pins(store, exclusive, engine.platform)
         self._store, self._exclusive, self._share = store, exclusive, share
+        self._other_platform = "linux/arm64" if engine.architecture == "amd64" else "linux/amd64"
         self.builds = BuildLogs(store)
 
     async def built(self, tag: str, build: Callable[[], Awaitable[None]]) -> Image:
@@ -46,10 +50,15 @@ class ImageCache:
         )
 
     async def current(self, name: str, platform: str) -> Image:
-        """As `docker run` would find it."""
+        """As `docker run` would find it, or else for the processor that can be emulated."""
         image = await self.local(name)
         if not (image and _suits(image, platform)):
-            image = await self._pull(name, platform)
+            try:
+                image = await self._pull(name, platform)
+            except Fault as fault:
+                if platform or not _NO_VARIANT.search(str(fault)):
+                    raise
+                return await self.current(name, self._other_platform)
         if not _suits(image, platform):
             # The containerd store keeps all platforms under one name, and builds would mix them.
             variant = await asyncio.to_thread(variant_digest, self._api, name, platform)

@@ -143,6 +143,24 @@ async def test_a_build_gets_the_platform_that_it_names_from_one_pull(get, regist
     assert (await get(context="context")).id == built.id
 
 
+async def test_an_image_with_no_variant_for_this_processor_is_pulled_to_be_emulated(get, registry):
+    other = "arm64" if registry.architecture == "amd64" else "amd64"
+    registry.architecture = "s390x"
+    registry.push(other)
+    image = await get(reference=registry.image)
+    assert (image.env["BUILT_FOR"], image.emulated) == (other, True)
+
+
+async def test_an_image_that_nothing_emulates_is_refused_in_words(bench, registry):
+    registry.push("s390x")
+    dockerfile = f"FROM --platform=linux/s390x {registry.image}\nCOPY --chmod=755 sh /bin/sh"
+    task = bench.task(files={"environment/Dockerfile": dockerfile, "environment/sh": "\x7fELF"})
+    ran = await bench.run(task)
+    assert ran.score == (Outcome.SETUP_ERROR, None)
+    assert "is for linux/s390x" in ran.attempt.error
+    assert "--force-build" in ran.attempt.error
+
+
 async def test_a_pull_uses_the_workers_login(get, registry, tmp_path, monkeypatch):
     pushed, config = registry.push(), registry.require_login()
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
