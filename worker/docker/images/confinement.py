@@ -101,5 +101,5 @@ def written_bytes(api: APIClient, layers: Sequence[str], containers: Sequence[st
     total = sum(int(each.get("SizeRw", 0)) for each in running)
     for image in layers:
         with suppress(NotFound):
-            total += api.history(image)[0]["Size"]
+            total += api.history(image)[0]["Size"]  # type: ignore[no-untyped-call]
     return total

@@ -102,7 +102,7 @@ class EngineImages:
 
         async def copy() -> Image:
             if not await self._cache.local(tag):
-                await asyncio.to_thread(volumes.copy_without, self._engine.api, image.id, tag)
+                await asyncio.to_thread(volumes.copy_without, self._engine, image.id, tag)
             return await self._cache.present(tag)
 
         return _used(self._engine, await self._once.get(tag, copy))

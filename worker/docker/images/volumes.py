@@ -5,42 +5,49 @@ instruction takes a volume back, so the image is saved, and loaded with another 
 shares the image's layers.
 """
 
+import io
 import json
 import tarfile
 import tempfile
-from pathlib import Path
 
-import docker
-
+from sweepyard.orchestrator.units import MB
+from sweepyard.worker.docker.engine import Engine
 from sweepyard.worker.docker.images.store import load_tar
 from sweepyard.worker.images.context import add_file
 
 _MANIFEST, _CONFIG = "manifest.json", "without-volumes.json"
 # An engine that finds one of these would load the image as it was.
-_OTHER_INDEXES = ("index.json", "oci-layout", "repositories")
+_INDEXES = (_MANIFEST, "index.json", "oci-layout", "repositories")
+_LARGEST_CONFIG = 4 * MB
 
 
-def copy_without(api: docker.APIClient, image_id: str, tag: str) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        saved, changed = Path(scratch, "saved"), Path(scratch, "changed")
-        with saved.open("wb") as file:
-            file.writelines(api.get_image(image_id))
-        with tarfile.open(saved) as old, tarfile.open(changed, "w") as new:
-            manifest = json.loads(_read(old, _MANIFEST))[0]
-            config = json.loads(_read(old, manifest["Config"]))
+def copy_without(engine: Engine, image_id: str, tag: str) -> None:
+    saved = engine.request("GET", f"/images/{image_id}/get", stream=True)
+    with saved, tempfile.TemporaryFile() as changed:
+        saved.raise_for_status()
+        with (
+            tarfile.open(fileobj=saved.raw, mode="r|") as old,
+            tarfile.open(fileobj=changed, mode="w") as new,
+        ):
+            small = _copy_layers(old, new)
+            manifest = json.loads(small[_MANIFEST])[0]
+            config = json.loads(small[manifest["Config"]])
             del config["config"]["Volumes"]
-            manifest |= {"Config": _CONFIG, "RepoTags": [tag]}
-            manifest.pop("Parent", None)
+            manifest = {"Config": _CONFIG, "RepoTags": [tag], "Layers": manifest["Layers"]}
             add_file(new, _CONFIG, json.dumps(config).encode())
             add_file(new, _MANIFEST, json.dumps([manifest]).encode())
-            for member in old:
-                if member.name not in (_MANIFEST, *_OTHER_INDEXES):
-                    new.addfile(member, old.extractfile(member) if member.isfile() else None)
-        saved.unlink()
-        with changed.open("rb") as file:
-            load_tar(api, file, tag)
+        changed.seek(0)
+        load_tar(engine.api, changed, tag)
 
 
-def _read(tar: tarfile.TarFile, name: str) -> bytes:
-    file = tar.extractfile(name)
-    return file.read() if file else b""
+def _copy_layers(old: tarfile.TarFile, new: tarfile.TarFile) -> dict[str, bytes]:
+    """Returns the small files, since only the manifest, which comes late, names the config."""
+    small = {}
+    for member in old:
+        file = old.extractfile(member) if member.isfile() else None
+        if file and member.size <= _LARGEST_CONFIG:
+            small[member.name] = file.read()
+            file = io.BytesIO(small[member.name])
+        if member.name not in _INDEXES:
+            new.addfile(member, file)
+    return small

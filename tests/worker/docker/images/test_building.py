@@ -66,16 +66,24 @@ async def test_owners_volumes_and_arguments_are_as_buildkit_has_them(build):
 
 
 async def test_what_is_written_below_a_parents_volume_is_kept(build):
-    parent = await build('FROM sweepyard-base\nRUN mkdir /a; touch /a/0\nVOLUME /a\nCMD ["own"]')
+    only_a_shell = """
+        FROM sweepyard-base AS debian
+        RUN mkdir -p /r/a "/r/b c" && touch /r/a/0 \\
+         && cp -L --parents /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*') /r
+        FROM scratch
+        COPY --from=debian /r /
+        VOLUME /a
+        CMD ["own"]
+    """
     dockerfile = f"""
-        FROM {parent.reference} AS first
-        RUN touch /a/1
+        FROM {(await build(only_a_shell)).reference} AS first
+        RUN > /a/1
         VOLUME "/b c"
         FROM first
-        RUN mkdir -p "/b c"; touch /a/2 "/b c/3"
+        RUN > /a/2 > "/b c/3"
     """
     image = await build(dockerfile)
-    assert run(image, "basename -a /a/* /b?c/*").split() == ["0", "1", "2", "3"]
+    assert run(image, "echo /a/* /b?c/*") == "/a/0 /a/1 /a/2 /b c/3"
     assert (sorted(image.volumes), image.command) == (["/a", "/b c"], ("own",))
 
 
