@@ -4,6 +4,7 @@ The file is its makers' release on npm, pinned by its hash. It is not kept in gi
 """
 
 import hashlib
+import os
 import shutil
 import subprocess
 import tarfile
@@ -44,7 +45,9 @@ def _is_pinned(script: bytes) -> bool:
 def _fetch() -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         command = ["npm", "pack", RELEASE, "--ignore-scripts", "--loglevel=error"]
-        if subprocess.run(command, cwd=folder).returncode:
+        # Behind a proxy that inspects TLS, Node must trust what pip and uv were told to.
+        trust = {"NODE_EXTRA_CA_CERTS": os.environ.get("SSL_CERT_FILE", "")}
+        if subprocess.run(command, cwd=folder, env=trust | os.environ).returncode:
             raise RuntimeError(
                 f"npm could not fetch {RELEASE}. Set NPM_CONFIG_REGISTRY to a mirror, or put "
                 f"that release's {MEMBER} at {TARGET}."
