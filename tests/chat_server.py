@@ -17,6 +17,9 @@ def chat_server(*messages, answer=None):
     replies, requests = iter(messages), []
 
     class Handler(BaseHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
         def do_POST(self):
             raw = self.rfile.read(int(self.headers["Content-Length"]))
             if TOOL_NAME.encode() in raw:  # The check that a worker makes before its first trial.

@@ -52,8 +52,8 @@ async def scan(
     )
     async with proxy.session(grant) as session:
         recorder.session = session
-        await session.check_model(sends_tools=False)
         recorder.log.enter("agent")
+        await session.check_model(sends_tools=False)
         ending = (
             f"The agent {'passed' if passed else 'failed'}, with a reward of {result.reward:g}. "
             f"Its run ended as `{result.outcome}`."

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import orjson
 from pydantic import BaseModel, JsonValue, RootModel, ValidationError
 
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
@@ -37,13 +36,16 @@ _FINDINGS = (
     "The transcript was read in parts, which gave different answers. These are the passages that "
     "those answers rest on, in order, each with a note of its answer. Answer for the whole."
 )
+# In words, since a small model copies the blanks of an example.
 _HOW_TO_ANSWER = (
-    "Reply with one JSON object alone, of this shape:\n{shape}\n"
-    "Each quote is a sentence or a line that is copied exactly from the text of one turn, and that "
-    "the answer rests on. An answer whose quote is not in the transcript is thrown away."
+    "Reply with one JSON object alone. Under each question's key ({keys}) it holds an object with "
+    'a "quote", a "reason" of one sentence, and the "answer". The quote is the sentence or line '
+    "that the answer rests on, copied exactly from the text of one turn. An answer whose quote is "
+    "not in the transcript is thrown away."
 )
 
-Ask = Callable[[list[dict[str, Any]]], Awaitable[str]]
+Ask = Callable[[list[dict[str, Any]], dict[str, Any]], Awaitable[str]]
+"""Takes the messages, and the JSON Schema of the reply."""
 
 
 class Answer(NamedTuple):
@@ -128,7 +130,7 @@ class Reader:
         for _ in range(_TRIES):
             prompt = "\n\n".join((opening, *_request(questions, problems)))
             messages = [{"role": "system", "content": _ROLE}, {"role": "user", "content": prompt}]
-            reply, problems = last_object(await self.ask(messages), _Reply), {}
+            reply, problems = last_object(await self.ask(messages, _schema(questions)), _Reply), {}
             for question in questions:
                 try:
                     given = reply.root.get(question.key) if reply else None
@@ -147,12 +149,25 @@ def _request(questions: Sequence[ScanQuestion], problems: dict[str, str]) -> Ite
         choices = ", ".join(question.choices)
         form = f"one of: {choices}" if choices else "yes or no, or else a number or a few words"
         yield f'Question "{question.key}": {question.text} The answer is {form}.'
-    blank = dict.fromkeys(("quote", "reason", "answer"), "...")
-    shape = orjson.dumps({question.key: blank for question in questions}).decode()
-    yield _HOW_TO_ANSWER.format(shape=shape)
+    yield _HOW_TO_ANSWER.format(keys=", ".join(f'"{each.key}"' for each in questions))
     yield from (
         f'Your last answer to "{key}" did not count: {why}.' for key, why in problems.items()
     )
+
+
+def _schema(questions: Sequence[ScanQuestion]) -> dict[str, Any]:
+    """A small model keeps to the shape only where its server holds it to this."""
+
+    def of(**properties: Any) -> dict[str, Any]:
+        closed = {"required": list(properties), "additionalProperties": False}
+        return {"type": "object", "properties": properties, **closed}
+
+    def answer(question: ScanQuestion) -> dict[str, Any]:
+        text = {"type": "string"}
+        value = {**text, "enum": list(question.choices)} if question.choices else text
+        return of(quote=text, reason=text, answer={"anyOf": [value, {"type": "null"}]})
+
+    return of(**{question.key: answer(question) for question in questions})
 
 
 def _checked(raw: JsonValue, question: ScanQuestion, turns: Sequence[Turn]) -> Answer | None:

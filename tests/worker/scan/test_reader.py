@@ -15,7 +15,7 @@ def reader_that(answers, room=10_000):
     """`answers` is given each prompt, and returns the reply."""
     prompts = []
 
-    async def ask(messages):
+    async def ask(messages, _):
         prompts.append(messages[-1]["content"])
         reply = answers(prompts[-1])
         return reply if isinstance(reply, str) else json.dumps(reply)
