@@ -20,7 +20,7 @@ from sweepyard.orchestrator.archive.records import read_record
 from sweepyard.orchestrator.archive.store import Store, Unreadable
 from sweepyard.orchestrator.archive.trees import Caps, Unpackable, read_members, unpack
 from sweepyard.orchestrator.spec.call import Call
-from sweepyard.orchestrator.spec.result import Attempt, Result
+from sweepyard.orchestrator.spec.result import Attempt, Change, Result
 from sweepyard.orchestrator.spec.task import Task
 
 LEFT_OUT = "artifacts-left-out.jsonl"
@@ -41,6 +41,13 @@ class Listing(NamedTuple):
     """What the agent added or changed, and what the task names."""
     verifier: list[ArtifactFile]
     """What the tests wrote in /logs/verifier."""
+
+    def work_once(self, change: Change | None) -> list[ArtifactFile]:
+        """A task that is graded elsewhere names its working directory, and so its changes."""
+        if not change:
+            return self.work
+        workdir = change.workdir.strip("/") + "/"
+        return [file for file in self.work if not (file.named and file.path.startswith(workdir))]
 
 
 @dataclass(frozen=True)

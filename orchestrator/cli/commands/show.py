@@ -76,7 +76,8 @@ def show(
         print_json({**dict(result), "threads": [_thread_json(each) for each in threads], **details})
         return
     transcript.threads(result.attempt, threads)
-    _print_details(transcript, details)
+    once = listing.work_once(attempt.change if attempt else None)
+    _print_details(transcript, details | {"artifacts": [file._asdict() for file in once]})
     transcript.heading(result.trial)
     transcript.block(_summary(result, attempts))
 

@@ -205,7 +205,7 @@ function markHits() {
 addEventListener("DOMContentLoaded", () => {
   applySort(document);
   markHits();
-  one(".parting")?.scrollIntoView({ block: "center" });
+  one(".parting")?.scrollIntoView();
   setTimeout(refresh, one("main[data-working]") ? 0 : REFRESH_MS);
   searchOn();
 });

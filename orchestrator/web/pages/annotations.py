@@ -13,7 +13,6 @@ from sweepyard.orchestrator.web.pages.archived_trial import ArchivedTrial, passa
 from sweepyard.orchestrator.web.pages.commands import command_for_scan
 from sweepyard.orchestrator.web.site import Site
 from sweepyard.orchestrator.web.snapshot import Sweep
-from sweepyard.orchestrator.wording import counted
 
 _UNCHECKED = "A model gave these answers. Their quotes are checked, and their judgement is not."
 
@@ -27,7 +26,9 @@ def by_entry(site: Site, here: Address, sweep: Sweep) -> p.Page:
     return p.Page(
         sweep.name,
         sections,
-        summary=f"{counted(len(found), 'annotation')}. No annotation changes a reward.",
+        summary="What was learnt about its trials later. It changes no reward."
+        if found
+        else "It has no annotations.",
         trail=[navigation.SWEEPS],
         tabs=navigation.sweep_tabs(here, sweep.name),
         changing=sweep.changing,
@@ -78,6 +79,6 @@ def _section(sweep: Sweep, annotated: Annotated) -> p.Section:
         return {"entry": entry.label, **figures, "in_all": entry.trials}
 
     question = sweep.annotations[annotated.key][0].question
-    note = " ".join(filter(None, (question, f"These are {annotated.source}.")))
+    note = " ".join(filter(None, (f"These are {annotated.source}.", question)))
     table = p.Table(list(map(row, annotated.entries)))
     return p.Section(f"annotation_{annotated.key}", table, annotated.key, note)

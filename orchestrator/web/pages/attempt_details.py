@@ -80,7 +80,11 @@ def provenance(it: ArchivedTrial) -> p.Facts:
         facts["spent_in_all_usd"] = values.dollars(it.row["spent_usd"])
         for key, value in attempt.provenance.model_dump(exclude_defaults=True).items():
             pairs = value.items() if isinstance(value, dict) else ()
-            facts[key] = p.Value(value, ", ".join(f"{k} = {v}" for k, v in pairs) or str(value))
+            facts[key] = p.Value(
+                value,
+                ", ".join(f"{k} = {v}".removesuffix(".0" * isinstance(v, float)) for k, v in pairs)
+                or str(value),
+            )
     return p.Facts(facts)
 
 

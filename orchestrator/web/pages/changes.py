@@ -16,9 +16,7 @@ _HEADER = re.compile(r'diff --git "?a/(.*?)"? "?b/\1"?\n')
 def changed_files(it: ArchivedTrial) -> Iterator[p.Section]:
     if it.withheld or not (attempt := it.attempt) or not attempt.change:
         return
-    # A task that is graded elsewhere collects its working directory, which repeats the changes.
-    workdir, deleted = attempt.change.workdir.strip("/") + "/", attempt.change.deleted
-    work = [file for file in it.listing.work if not (file.named and file.path.startswith(workdir))]
+    work, deleted = it.listing.work_once(attempt.change), attempt.change.deleted
     diffs = diffs_by_path(it.patch)
     rows: list[p.Record] = [
         {

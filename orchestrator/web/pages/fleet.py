@@ -11,9 +11,10 @@ from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.scheduler.client import connect
 from sweepyard.orchestrator.scheduler.status import FleetStatus, SweepStatus
 from sweepyard.orchestrator.spec.call import Call, Usage
+from sweepyard.orchestrator.spec.names import SCAN_NAME
 from sweepyard.orchestrator.transcripts.conversation import in_order, threads_of
 from sweepyard.orchestrator.web import addresses
-from sweepyard.orchestrator.web.page import Block, Facts, Page, Record, Section, Table, Text
+from sweepyard.orchestrator.web.page import Block, Facts, Page, Record, Section, Table, Text, Value
 from sweepyard.orchestrator.web.pages import values
 from sweepyard.orchestrator.web.pages.archived_trial import LOG_TAIL, ArchivedTrial
 from sweepyard.orchestrator.web.pages.conversation import turns
@@ -83,6 +84,16 @@ def state_of(sweep: Sweep, status: FleetStatus | str) -> str:
     return "running" if runs and sweep.status == "unfinished" else sweep.status
 
 
+def spent_on(sweep: Sweep, status: FleetStatus | str) -> float | None:
+    """The fleet has also counted what running trials have spent."""
+    if (recorded := sweep.trials["spent_usd"]).has_nulls():
+        return None
+    open_sweeps = () if isinstance(status, str) else status.sweeps
+    return max(
+        [float(recorded.sum()), *(it.spent_usd for it in open_sweeps if it.name == sweep.name)]
+    )
+
+
 def trials_now(site: Site, sweep: Sweep) -> pl.DataFrame:
     """`sweep.in_order`, with `running` for the outcome of those that are."""
     status = status_now(site, sweep)
@@ -146,9 +157,16 @@ def live_attempt(site: Site, it: ArchivedTrial) -> Live | str | None:
     return Live(tail.phase, ages.get(tail.attempt, 0), calls_so_far(tail.files[layout.CALLS]), log)
 
 
+def _sweep(name: str) -> Value:
+    """A scan has no pages of its own, and leads to its answers."""
+    if scan := SCAN_NAME.fullmatch(name):
+        return values.link(name, addresses.sweep(scan["sweep"]).below("annotations"))
+    return values.sweep(name)
+
+
 def _sweep_row(sweep: SweepStatus) -> Record:
     return {
-        "sweep": values.sweep(sweep.name),
+        "sweep": _sweep(sweep.name),
         "state": values.status(sweep.state),
         "done": values.progress(sweep.done, sweep.total - sweep.skipped),
         "running": sweep.running,
@@ -163,7 +181,9 @@ def _sweep_row(sweep: SweepStatus) -> Record:
 def _running(status: FleetStatus, shown: int = _RUNNING_SHOWN) -> Section:
     rows: list[Record] = [
         {
-            "trial": values.link(each.trial, addresses.trial(each.sweep, each.trial)),
+            "trial": each.trial
+            if SCAN_NAME.fullmatch(each.sweep)
+            else values.link(each.trial, addresses.trial(each.sweep, each.trial)),
             "worker": each.worker,
             "phase": values.badge(each.phase, "busy"),
             "age": values.duration(each.age_seconds),

@@ -61,9 +61,11 @@ def _highest(report: Report) -> Value | None:
     if report.decision and (best := report.decision.best):
         return values.sentence(entry_label(best.harness, best.model))
     answer, *of_other_sets = report.answers
-    if of_other_sets or not (leader := report.leader(answer.taskset)):
+    if of_other_sets:
+        return Value(None, "One for each task set", look="long quiet")
+    if not (leader := report.leader(answer.taskset)):
         return None
     if not answer.best:
-        return Value(None, "Open: some trials have no reward", look="long quiet")
+        return Value(None, "Not settled", look="long quiet")
     names = listed([each.label for each in answer.best], 1)
     return Value(leader.label, f"{names}, tied" if answer.best[1:] else names, look="long")

@@ -29,7 +29,7 @@ def of_sweep(site: Site, here: Address, sweep: Sweep) -> p.Page:
     page = _report_page(here, (sweep,))
     plan, trials = sweep.plan, sweep.trials
     harnesses, models = trials["harness"].n_unique(), trials["model"].drop_nulls().n_unique()
-    spent, status = trials["spent_usd"], fleet.status_now(site, sweep)
+    status = fleet.status_now(site, sweep)
 
     def count(number: int, result: str) -> p.Value:
         listing = addresses.sweep(sweep.name).below("trials").where(result=result)
@@ -40,8 +40,10 @@ def of_sweep(site: Site, here: Address, sweep: Sweep) -> p.Page:
         "trials_ended": values.progress(sweep.ended, len(trials))._replace(bar=None),
         "with_no_reward": count(sweep.unscored, "no reward"),
         "flagged": count(int((trials["flags"].list.len() > 0).sum()), "flagged"),
-        "spent_usd": values.dollars(None if spent.has_nulls() else float(spent.sum())),
+        "spent_usd": values.dollars(fleet.spent_on(sweep, status)),
     }
+    if pending := len(trials) - sweep.ended - sweep.skipped:
+        progress["pending"] = pending
     if reused := trials["reused_from"].count():
         progress["reused"] = count(reused, "reused")
     if decision := sweep.report(Question()).decision:
@@ -55,7 +57,7 @@ def of_sweep(site: Site, here: Address, sweep: Sweep) -> p.Page:
         ),
         trail=[navigation.SWEEPS],
         tabs=navigation.sweep_tabs(here, sweep.name),
-        warnings=[*filter(None, [sweep.state.reason]), *page.warnings],
+        warnings=[*_why_it_stopped(sweep), *page.warnings],
         sections=[
             p.Section("progress", p.Facts(progress, prominent=True), title=""),
             *fleet.running_in(site, sweep, status),
@@ -63,6 +65,14 @@ def of_sweep(site: Site, here: Address, sweep: Sweep) -> p.Page:
         ],
         changing=sweep.changing,
     )
+
+
+def _why_it_stopped(sweep: Sweep) -> Iterator[str]:
+    reason, budget = sweep.state.reason, sweep.plan.budget_usd
+    if reason and budget and "budget" in reason:
+        yield f"{reason} To allow more: `sweepyard resume {sweep.name} --budget {2 * budget:g}`"
+    elif reason:
+        yield reason
 
 
 def of_several(site: Site, here: Address) -> p.Page:

@@ -56,7 +56,8 @@ class _Query:
     def excerpt(self, text: str) -> str:
         found = (text.lower().find(term) for term in (self.phrase, *self.terms))
         at = next((at for at in found if at >= 0), 0)
-        return text[max(0, at - _CONTEXT) : at + len(self.phrase) + _CONTEXT]
+        start, end = max(0, at - _CONTEXT), at + len(self.phrase) + _CONTEXT
+        return "..." * bool(start) + text[start:end] + "..." * (end < len(text))
 
 
 def results(site: Site, here: Address) -> p.Page:

@@ -54,7 +54,7 @@ def tasks_in(site: Site, here: Address, taskset_slug: str, category_slug: str = 
     table = _table(here, tasks, site.snapshot.trials.filter(taskset=taskset), shown)
     return Page(
         title,
-        [*sections, Section("tasks", table)],
+        [Section("tasks", table), *sections],
         summary=counted(len(tasks), "task"),
         trail=trail,
         form=Form([Field("task", hint="Part of its name")]),

@@ -206,7 +206,10 @@ def sweep_page(
     here: Address, sweep: Sweep, trials: pl.DataFrame, count: str, sections: list[Section]
 ) -> Page:
     """A tab of a sweep that takes the filters."""
-    filters = ", ".join(f"{key} {' or '.join(here.all(key))}" for key in FILTERS if here.get(key))
+    named = (key for key in FILTERS if here.get(key) and key != "where")
+    filters = ", ".join(
+        [*(f"{key} {' or '.join(here.all(key))}" for key in named), *here.all("where")]
+    )
     return Page(
         sweep.name,
         sections,

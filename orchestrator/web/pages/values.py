@@ -79,7 +79,8 @@ def duration(seconds: float | None) -> Value:
 
 
 def size(count: int) -> Value:
-    text = f"{count} B" if count < 1000 else f"{wording.compact(count)}B"
+    short = wording.compact(count)
+    text = f"{count} B" if count < 1000 else f"{short[:-1]} {short[-1]}B"
     return Value(count, text, look="number")
 
 

@@ -47,7 +47,7 @@ _NAMING = (
     "worker",
     "cause",
 )
-_COMMAND = re.compile("`(sweepyard [^`\n]+)`")
+_COMMAND = re.compile(r"`(sweepyard [^`\n]+|\w+)`")
 
 
 def to_html(page: Page, links: Links) -> str:

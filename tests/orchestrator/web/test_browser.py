@@ -142,3 +142,11 @@ async def test_lists_keep_their_filter_and_sort_and_a_hit_is_shown(tab, server):
     await tab.locator("#transcripts tbody a").first.click()
     await expect(tab.locator(".prose mark")).to_have_text("Part 2 is")
     await expect(tab.locator(".prose mark")).to_be_in_viewport()
+
+
+async def test_no_page_is_wider_than_a_phone(tab, server, stocked):
+    await tab.set_viewport_size({"width": 390, "height": 800})
+    trial = f"sweeps/demo/trials/{stocked.demo.trial(0).id}"
+    for path in ("", "sweeps/demo", "sweeps/demo/grid", trial, "tasks/starter/fix-typo"):
+        await tab.goto(server.url + path)
+        assert await tab.evaluate("() => document.documentElement.scrollWidth") == 390, path

@@ -55,12 +55,21 @@ def planned(archive, **asked):
     return plan
 
 
-def test_every_command_that_a_page_shows_runs(archive, sweepyard, tmp_path):
+def test_every_command_that_a_page_shows_runs(archive, sweepyard, tmp_path, home):
+    provider = f'[providers.acme]\nbase_url = "http://127.0.0.1:{free_port()}"\n'
+    (home / "config.toml").write_text(provider + '[models."acme/gpt"]\ncontext_window = 8000')
     task = TASKS / "examples/harness-bench/describe-pictures"
     plan = planned(archive, tasks=[str(task)], judge="none", extra_instructions=["Be brief."])
     finish(archive, plan, reward=None)
     page = trial_page(plan)
     pages = [page, *(read(page["provenance"][f"{key}_url"]) for key in ("task", "harness"))]
+    reader = plan.cells[0].model.model_copy(update={"use": "acme/gpt", "label": "gpt"})
+    cells = (plan.cells[0].model_copy(update={"model": reader}),)
+    archive.save_plan(
+        paid := plan.model_copy(update={"name": "paid", "cells": cells, "budget_usd": 1})
+    )
+    result = finish(archive, paid)
+    pages.append({"command": read("/sweeps/paid/annotations")["scan"]})
     script = [
         'sweepyard() { command sweepyard "$@" --dry-run; }',
         *(it["command"]["text"] for it in pages),
@@ -69,9 +78,17 @@ def test_every_command_that_a_page_shows_runs(archive, sweepyard, tmp_path):
     subprocess.run(["sh", "-ec", "\n".join(script)], cwd=tmp_path, env=env, check=True)
 
     decided_sweep(archive)
-    prose = json.dumps([page, read("/sweeps/real"), read("/sweeps/decided")])
+    archive.set_state("paid", SweepState(status="paused", reason="Its budget of $1 is spent."))
+    doubt = Annotation(trial=result.trial, attempt=result.attempt, value="no", labelled_by="gpt")
+    Annotations(archive.store, "paid").add("fair", [doubt])
+    prose = json.dumps([page, *(read(f"/sweeps/{name}") for name in ("real", "decided", "paid"))])
     advised = set(re.findall("`sweepyard ([^`]+)`", prose))
-    assert advised == {"retry real", "resume decided --all"}
+    assert advised == {
+        "retry real",
+        "resume decided --all",
+        "resume paid --budget 2",
+        "results paid --where fair=no",
+    }
     for command in advised:
         parse(command.split())
 
@@ -146,6 +163,7 @@ def test_a_halted_sweep_of_several_task_sets_says_why_and_names_no_best(archive,
     archive.set_state(plan.name, SweepState(status=status, reason="It has spent its budget."))
     page = read("/sweeps/synthetic")
     assert (page["progress"]["status"], page["warnings"][0]) == (status, "It has spent its budget.")
+    assert (page["progress"]["pending"], page["progress"]["with_no_reward"]) == (7, 0)
     assert [line[:20] for line in page["answer"]] == [
         "a: No entry can be c",
         "b: No trial has a re",
