@@ -11,8 +11,8 @@ import re
 import subprocess
 import sys
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import click
@@ -48,11 +48,16 @@ SERVED = re.compile(
 )
 
 
-@contextmanager
-def model_server(words: int = 5, pause: float = 0) -> Iterator[str]:
+def model_server(words: int = 5, pause: float = 0) -> AbstractContextManager[str]:
     """Gives its address, less `/v1`. It pauses after each streamed word."""
+    return serving(_chat_app, words, pause)
+
+
+@contextmanager
+def serving(make_app: Callable[..., web.Application], *arguments: object) -> Iterator[str]:
+    """In a process of its own."""
     port = free_port()
-    process = multiprocessing.Process(target=_serve, args=(port, words, pause))
+    process = multiprocessing.Process(target=_serve, args=(port, make_app, *arguments))
     process.start()
     try:
         wait_until(lambda: port_is_open(port))
@@ -68,7 +73,7 @@ def _chunk(delta: dict, finish_reason: str | None = None, **more: object) -> byt
     return f"data: {json.dumps(event)}\n\n".encode()
 
 
-def _serve(port: int, words: int, pause: float) -> None:
+def _chat_app(words: int, pause: float) -> web.Application:
     message = {"role": "assistant", "content": "word " * words}
     choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
     whole = json.dumps({**HEAD, "object": "chat.completion", "choices": choices, "usage": USAGE})
@@ -88,6 +93,11 @@ def _serve(port: int, words: int, pause: float) -> None:
 
     app = web.Application(client_max_size=2**26)
     app.router.add_post("/v1/chat/completions", answer)
+    return app
+
+
+def _serve(port: int, make_app: Callable[..., web.Application], *arguments: object) -> None:
+    app = make_app(*arguments)
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, print=None, backlog=1024)
 
 

@@ -1,13 +1,15 @@
 """The delay that the proxy adds to a call, beside LiteLLM's.
 
-One probe times the same calls three ways: straight to a stand-in provider, through LiteLLM's
-proxy, and as the harness of a real `sweepyard run`, recording included. The three take turns,
-since a machine's speed drifts by more than the delay.
+One probe times the same calls four ways: straight to a stand-in provider, through LiteLLM's proxy,
+and twice as the harness of a real `sweepyard run`, recording included. There its calls reach the
+proxy directly, and then through init's relay, as they do when the worker is in a container. The
+four take turns, since a machine's speed drifts by more than the delay.
 """
 
 import json
 import os
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,13 +22,16 @@ import click
 from benchmarks.model_server import model_server
 from benchmarks.peers import OFFLINE, peer
 from benchmarks.rig import Rig, open_rig
-from benchmarks.timing import benchmark, output_of
+from benchmarks.timing import SWEEPYARD, benchmark, output_of
 from sweepyard.orchestrator.cli.views.tables import print_table
 from tests.servers import running
 from tests.waiting import free_port
 
 PROBE = Path(__file__).parent / "probe"
 KEY = "sk-benchmark-0123456789abcdef0123456789"
+ROUTES = ("direct", "relayed")
+# Runs a command with a TMPDIR that the engine cannot see, so that it cannot mount a socket there.
+HIDING = ("unshare", "-rm", "sh", "-c", 'mount -t tmpfs tmpfs "$TMPDIR" && exec "$@"', "sh")
 Medians = dict[str, float]
 """Milliseconds, by kind of call."""
 
@@ -36,11 +41,16 @@ def probe_on_host(url: str, calls: int) -> Medians:
     return json.loads(output_of(sys.executable, PROBE / "probe.py", env=env))
 
 
-def probe_in_trial(rig: Rig, calls: int) -> Medians:
-    sweep = ("-a", PROBE, "-m", "openai/gpt-5", "-p", rig.tasks(), "--ae", f"PROBE_CALLS={calls}")
-    _, (result,) = rig.sweep(*sweep, reward=0)
-    rig.run("pull", result["sweep"], "-o", pulled := rig.folder / uuid.uuid4().hex)
-    return json.loads((pulled / result["trial"] / "harness.log").read_text())
+def probe_in_trial(rig: Rig, calls: int, route: str) -> Medians:
+    name, hidden = uuid.uuid4().hex, tempfile.mkdtemp(dir=rig.folder)
+    run = [SWEEPYARD, "run", "--name", name, "-a", PROBE, "-m", "openai/gpt-5", "-p", rig.tasks()]
+    run += ["--ae", f"PROBE_CALLS={calls}", "--ae", f"PROBE_ROUTE={route}"]
+    output_of(*(HIDING if route == "relayed" else ()), *run, env=rig.env | {"TMPDIR": hidden})
+    (result,) = rig.read("results", name)
+    rig.run("pull", name, "-o", rig.folder / name)
+    printed = (rig.folder / name / result["trial"] / "harness.log").read_text()
+    assert result["outcome"] == "completed", printed
+    return json.loads(printed)
 
 
 @contextmanager
@@ -55,31 +65,37 @@ def litellm(upstream: str, folder: Path) -> Iterator[str]:
         yield f"http://127.0.0.1:{port}"
 
 
-def row(kind: str, rounds: list[tuple[Medians, Medians, Medians]]) -> list[str]:
-    ours = [each[kind] - bare[kind] for bare, each, _ in rounds]
-    theirs = [each[kind] - bare[kind] for bare, _, each in rounds]
-    ratios = [slow / fast for fast, slow in zip(ours, theirs, strict=True)]
-    figures = (median(bare[kind] for bare, _, _ in rounds), median(ours), median(theirs))
-    spread = f"{median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
-    return [kind, *(f"{each:.2f}" for each in figures), spread]
+def row(kind: str, rounds: list[dict[str, Medians]]) -> list[str]:
+    def added(way: str) -> list[float]:
+        return [each[way][kind] - each["bare"][kind] for each in rounds]
+
+    bare, theirs = median(each["bare"][kind] for each in rounds), added("litellm")
+    cells = [kind, f"{bare:.2f}", f"{median(theirs):.2f}"]
+    for ours in map(added, ROUTES):
+        ratios = [slow / fast for fast, slow in zip(ours, theirs, strict=True)]
+        spread = f"{median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+        cells += [f"{median(ours):.2f}", spread]
+    return cells
 
 
 @benchmark(__doc__)
-@click.option("--calls", default=300, help="Timed calls of each kind, in each round.")
+@click.option(
+    "--calls", default=300, help="Timed calls of each kind, in each round. A third if they pause."
+)
 @click.option("--rounds", default=7)
 def main(calls: int, rounds: int) -> None:
     with open_rig() as rig, model_server() as upstream, litellm(upstream, rig.folder) as other:
         rig.env |= {"OPENAI_BASE_URL": f"{upstream}/v1", "OPENAI_API_KEY": KEY}
         found = [
-            (
-                probe_on_host(upstream, calls),
-                probe_in_trial(rig, calls),
-                probe_on_host(other, calls),
-            )
+            {
+                "bare": probe_on_host(upstream, calls),
+                **{route: probe_in_trial(rig, calls, route) for route in ROUTES},
+                "litellm": probe_on_host(other, calls),
+            }
             for _ in range(rounds)
         ]
-    headers = ["Median, ms", ">No proxy", ">Sweepyard adds", ">LiteLLM adds", "Ratio"]
-    print_table(headers, (row(kind, found) for kind in found[0][0]))
+    headers = ["Median, ms", ">No proxy", ">LiteLLM adds", ">Direct", "Ratio", ">Relayed", "Ratio"]
+    print_table(headers, (row(kind, found) for kind in found[0]["bare"]))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
-"""Times chat calls on one connection, back to back. Runs alike in a sandbox and on the host."""
+"""Times chat calls on one connection. Runs alike in a sandbox and on the host."""
 
 import http.client
+import itertools
 import json
 import os
 import statistics
 import time
 
 KILOBYTES = (1, 100)
+PAUSES_MS = (0, 10)
 WARM_UP = 10
 
 
@@ -31,16 +33,35 @@ def milliseconds(connection, body, stream):
     return taken * 1000
 
 
+def init_wakeups():
+    """In a sandbox, init is woken for each call only if it relays them."""
+    with open("/proc/1/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("voluntary_ctxt"))
+
+
+def median_of(connection, count, kilobytes, stream, pause):
+    times = []
+    for _ in range(WARM_UP + count):
+        body = request(kilobytes, stream)
+        if pause:
+            time.sleep(pause / 1000)
+        times.append(milliseconds(connection, body, stream))
+    return statistics.median(times[WARM_UP:])
+
+
 def main():
     address = os.environ["SWEEPYARD_BASE_URL"].removeprefix("http://")
     connection = http.client.HTTPConnection(address)
-    medians = {}
-    for kilobytes in KILOBYTES:
-        for stream in (False, True):
-            calls = range(WARM_UP + int(os.environ["PROBE_CALLS"]))
-            times = [milliseconds(connection, request(kilobytes, stream), stream) for _ in calls]
-            name = f"{kilobytes} KB, {'first streamed byte' if stream else 'whole reply'}"
-            medians[name] = statistics.median(times[WARM_UP:])
+    calls, route = int(os.environ["PROBE_CALLS"]), os.environ.get("PROBE_ROUTE")
+    medians, wakeups = {}, route and init_wakeups()
+    for pause, kilobytes, stream in itertools.product(PAUSES_MS, KILOBYTES, (False, True)):
+        name = f"{kilobytes} KB, {'first streamed byte' if stream else 'whole reply'}"
+        name += f", {pause} ms apart" if pause else ""
+        count = max(calls // 3, 1) if pause else calls
+        medians[name] = median_of(connection, count, kilobytes, stream, pause)
+    if route:
+        relayed = init_wakeups() - wakeups > len(medians) * WARM_UP
+        assert relayed == (route == "relayed"), f"The calls were not {route}."
     print(json.dumps(medians))
 
 

@@ -29,6 +29,7 @@ _REMEMBERED_PIECES = 50_000
 _LONGEST_CUT_LIST = 10_000
 _LARGEST_WINDOW_LOG = 26
 _OWN_FIELDS = {"api", "model", "usage", "started_at"}
+_BULKY_FIELDS = {"request", "response", "tokens"}
 
 
 class CallLogWriter:
@@ -39,7 +40,7 @@ class CallLogWriter:
         self._scrubber = scrubber or Scrubber(())
         self._numbers: dict[bytes, int] = {}
         self._lists: dict[str, tuple[bytes, list[int]]] = {}
-        """By key, the last request's: as JSON with no closing bracket, and as piece numbers."""
+        """By key, the last request's: as JSON, and as piece numbers."""
         self._pieces = 0
         self._list_items = 0
         self.size = 0
@@ -72,19 +73,21 @@ class CallLogWriter:
     def _line(self, call: Call) -> bytes:
         if len(self._numbers) > _REMEMBERED_PIECES:
             self._numbers.clear()
-        line = call.model_dump(mode="json", exclude={"request", "response"}, exclude_defaults=True)
+        line = call.model_dump(mode="json", exclude=_BULKY_FIELDS, exclude_defaults=True)
         line["response"] = call.response
+        if call.tokens:
+            line["tokens"] = {name: value for name, value in call.tokens if value}
         if isinstance(call.request, dict):
             new = line["pieces"] = []
             line["layout"] = self._layout(call.request, new)
         else:
             line["request"] = call.request
-        text = orjson.dumps(line)
+        text = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
         if self._scrubber.scrub(text) != text:
             line = orjson.loads(text)
             line |= {key: self._scrubber.scrub_json(line[key]) for key in line.keys() - _OWN_FIELDS}
-            text = orjson.dumps(line)
-        return text + b"\n"
+            text = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+        return text
 
     def _layout(self, request: dict[str, Any], new: list[orjson.Fragment]) -> dict[str, Any]:
         layout: dict[str, Any] = {}
@@ -95,10 +98,11 @@ class CallLogWriter:
                 continue
             self._list_items += len(value)
             # A history is, as a rule, the last one and a little more. Only the rest is hashed.
-            text, (start, known) = orjson.dumps(value), earlier.get(key, (b"", []))
-            numbers = known if text.startswith((start + b",", start + b"]")) else []
+            text, (last, known) = orjson.dumps(value), earlier.get(key, (b"[]", []))
+            goes_on = text.startswith(memoryview(last)[:-1]) and text[len(last) - 1] in b",]"
+            numbers = known if goes_on else []
             numbers += [self._number(item, new) for item in value[len(numbers) :]]
-            self._lists[key], layout[key] = (text[:-1], numbers), _runs(numbers)
+            self._lists[key], layout[key] = (text, numbers), _runs(numbers)
         return layout
 
     def _number(self, piece: Any, new: list[orjson.Fragment]) -> int:

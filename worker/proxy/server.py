@@ -17,6 +17,7 @@ from sweepyard.orchestrator.dialects import harness_dialects
 from sweepyard.orchestrator.dialects.dialect import Endpoint, HarnessDialect
 from sweepyard.orchestrator.dialects.openai_chat import DIALECT as CHAT
 from sweepyard.orchestrator.dialects.payload import JSON_TYPE, Json, parse
+from sweepyard.worker.proxy import heap
 from sweepyard.worker.proxy.access import Access
 from sweepyard.worker.proxy.calls.delivery import EVENT_STREAM, Caller
 from sweepyard.worker.proxy.upstreams.upstream import Request
@@ -102,6 +103,8 @@ class Server:
     async def _read(self, http: web.BaseRequest, caller: Caller) -> bytes:
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
             http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if (http.content_length or 0) >= heap.LARGE_BYTES:
+            heap.keep_freed_memory()
         body = io.BytesIO()  # Gives its bytes with no copy.
         try:
             while chunk := await http.content.readany():
@@ -189,8 +192,9 @@ class _EventStream(web.StreamResponse):
 
 
 def _recognised(http: web.BaseRequest) -> tuple[HarnessDialect, Endpoint | None]:
-    for dialect in _DIALECTS:
-        endpoint = dialect.recognise(http.path, http.headers) if http.path.isprintable() else None
+    path, headers = http.path, http.headers
+    for dialect in _DIALECTS if path.isprintable() else ():
+        endpoint = dialect.recognise(path, headers)
         if endpoint and http.method == ("GET" if endpoint is Endpoint.MODELS else "POST"):
             return dialect, endpoint
     return CHAT, None

@@ -42,7 +42,7 @@ class TokenHistory:
             del self._latest[next(iter(self._latest))]
         self._latest[seq] = prompt + _as_text(sample.sampled_ids)
         shared = len(sample.prompt_ids) - prompt.count(b",", length)
-        return CallTokens(
+        return CallTokens.model_construct(  # The ids were checked as they were read.
             follows=follows,
             shared=shared,
             new_prompt_ids=sample.prompt_ids[shared:],

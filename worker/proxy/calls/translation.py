@@ -2,14 +2,15 @@
 
 import itertools
 import re
-from functools import partial
 from typing import Any
 
 import linguafranca
+import orjson
 from linguafranca import ConversionWarning, FormatName
+from linguafranca._linguafranca import convert_request_json_str  # type: ignore[import-not-found]
 
 from sweepyard.orchestrator.dialects.dialect import Dialect, Events, HarnessDialect, Notes
-from sweepyard.orchestrator.dialects.payload import Json, as_list, as_object, present
+from sweepyard.orchestrator.dialects.payload import Json, as_list, as_object, present, to_json
 from sweepyard.worker.proxy.calls.tool_names import with_fit_tool_names, with_own_tool_names
 
 # What a body of an unforeseen shape raises, in the library or in a dialect.
@@ -49,18 +50,13 @@ def translate_events(
 
 def _converted_request(request: Json, source: Dialect, target: Dialect, notes: Notes) -> Json:
     """A setting that is newer than the library is left out, and does not fail the call."""
-    convert = partial(
-        linguafranca.convert_request_json,
-        source_format=FormatName(source.library_format),
-        target_format=FormatName(target.library_format),
-    )
     stop: Json = {}
     old, new = _STOP_KEYS.get(source.library_format), _STOP_KEYS.get(target.library_format)
     if old and new and request.get(old):
         stop, request = {new: as_list(request[old])}, present({**request, old: None})
     for tries in itertools.count():
         try:
-            converted = convert(request)
+            converted = _convert(request, source.library_format, target.library_format)
             break
         except linguafranca.SchemaValidationError as error:
             unknown = _UNKNOWN_VARIANT.match(str(error))
@@ -68,8 +64,13 @@ def _converted_request(request: Json, source: Dialect, target: Dialect, notes: N
                 raise
             request = _without(request, unknown[1], depth=2)
             notes.dropped.append(f"{unknown[1]}: the translator does not know it")
-    _note(converted.warnings, notes)
-    return {**converted.value, **stop}
+    _note([ConversionWarning(**each) for each in converted.get("warnings", ())], notes)
+    return {**converted["value"], **stop}
+
+
+def _convert(request: Json, source: str, target: str) -> Any:
+    """The library's public wrapper goes through `json`, which takes longer than its own work."""
+    return orjson.loads(convert_request_json_str(to_json(request), source, target, None))
 
 
 def _without(value: Any, word: str, depth: int) -> Any:
