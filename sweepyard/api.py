@@ -85,7 +85,7 @@ def launch(
     asked = validate(spec.Sweep, given | {"repeats": repeats, "budget": budget} | more, "launch()")
     request, settings = request_of(Path(file) if file else None, asked), load_settings()
     with connect(settings, start=True) as fleet:
-        plan = _checked_plan(request, settings, fleet.archive)
+        plan = _checked_plan(request, settings, fleet.archive, stacklevel=3)
         fleet.submit(plan)
     return Sweep(plan.name)
 
@@ -104,18 +104,18 @@ def rollout_pool(
                 f"rollout_pool() takes no {key!r}, since it starts no sweep itself.{hint}"
             )
     with connect(settings, start=True) as fleet:
-        plan = _checked_plan(request, settings, fleet.archive)
+        plan = _checked_plan(request, settings, fleet.archive, stacklevel=4)
         with closing(RolloutPool(fleet, plan, settings)) as pool:
             yield pool
 
 
-def _checked_plan(request: Request, settings: Settings, archive: Archive) -> Plan:
+def _checked_plan(request: Request, settings: Settings, archive: Archive, stacklevel: int) -> Plan:
     noted: list[str] = []
     plan = make_plan(request, settings, archive.store, noted.append)
     check_access(plan, settings)
     try_token_servers(plan, settings)
     for warning in (*noted, *plan_warnings(plan, settings, archive)):
-        warnings.warn(warning, stacklevel=3)
+        warnings.warn(warning, stacklevel=stacklevel)
     return plan
 
 

@@ -31,18 +31,20 @@ class TokenHistory:
         if sample.inexact:
             return CallTokens(inexact=sample.inexact)
         prompt = _as_text(sample.prompt_ids)
-        length, continues, follows = 0, False, None
-        for number, earlier in self._latest.items():
-            common = _common_length(prompt, earlier, least=length)
-            if common and (common, common == len(earlier)) >= (length, continues):
-                length, continues, follows = common, common == len(earlier), number
-        if follows is not None and continues:
+        length, follows = 0, None
+        for number, earlier in reversed(self._latest.items()):
+            if _is_closer(prompt, earlier, length):
+                length, follows = _common_length(prompt, earlier), number
+        whole = prompt + _as_text(sample.sampled_ids)
+        if whole[length:].translate(None, b"0123456789,"):
+            return CallTokens(inexact="The server gave token ids that are not numbers.")
+        if follows is not None and length == len(self._latest[follows]):
             del self._latest[follows]
         elif len(self._latest) == _REMEMBERED:
             del self._latest[next(iter(self._latest))]
-        self._latest[seq] = prompt + _as_text(sample.sampled_ids)
+        self._latest[seq] = whole
         shared = len(sample.prompt_ids) - prompt.count(b",", length)
-        return CallTokens.model_construct(  # The ids were checked as they were read.
+        return CallTokens.model_construct(  # To check each id again would take a millisecond.
             follows=follows,
             shared=shared,
             new_prompt_ids=sample.prompt_ids[shared:],
@@ -55,13 +57,15 @@ def _as_text(ids: list[int]) -> bytes:
     return orjson.dumps(ids)[1:-1] + b"," if ids else b""
 
 
-def _common_length(prompt: bytes, earlier: bytes, least: int) -> int:
-    """Up to the end of the last id that the two share. 0 if that would be below `least`."""
-    if prompt.startswith(earlier):
-        return len(earlier)
-    view = memoryview(earlier)
-    if not prompt.startswith(view[:least]):
-        return 0
-    sizes = range(len(earlier) + 1)
+def _is_closer(prompt: bytes, earlier: bytes, length: int) -> bool:
+    """Whether they share an id past `length`, or `earlier` ends there and is shared whole."""
+    end = earlier.find(b",", length) + 1 or len(earlier)
+    next_agrees = end >= length and prompt.startswith(earlier[length:end], length)
+    return next_agrees and prompt.startswith(memoryview(earlier)[:length])
+
+
+def _common_length(prompt: bytes, earlier: bytes) -> int:
+    """Up to the end of the last id that the two share."""
+    view, sizes = memoryview(earlier), range(len(earlier) + 1)
     differs_at = bisect_left(sizes, True, key=lambda size: not prompt.startswith(view[:size]))
     return earlier.rfind(b",", 0, differs_at - 1) + 1

@@ -90,7 +90,8 @@ def _entries(reply):
         ("vllm", lambda r: _entries(r)[0].update(logprob=-9999.0), {}, "did not know"),
         ("vllm", lambda r: _entries(r)[0].update(logprob=None), {}, "did not know"),
         ("vllm", lambda r: r.pop("usage"), {}, "its usage says None"),
-        ("vllm", lambda r: r["prompt_token_ids"].append("7"), {}, "no token ids"),
+        ("vllm", lambda r: r.pop("prompt_token_ids"), {}, "no token ids"),
+        ("llama.cpp", lambda r: _entries(r)[0].pop("id"), {}, "not numbers"),
         ("sglang", lambda r: r["choices"].append(r["choices"][0]), {}, "several replies"),
         ("vllm", lambda r: None, {"tool_choice": "required"}, "grammar"),
         ("sglang", lambda r: None, {"response_format": {"type": "json_object"}}, "grammar"),
@@ -236,3 +237,12 @@ async def test_without_the_flag_a_stream_keeps_its_ids_and_translation_owns_up(s
     streamed, translated = await attempt.calls()
     assert (streamed.response["choices"][0]["token_ids"], streamed.dropped) == ([5, 6], ())
     assert translated.dropped == ("return_token_ids: lost in translation. Use --tokens",)
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_of_two_calls_that_share_as_much_the_one_that_is_continued_is_followed(order):
+    history, replies = TokenHistory(), ([2], [2, 3])
+    for seq in order:
+        history.add(seq + 1, Sample([1], replies[seq], [0.0] * len(replies[seq])))
+    tokens = history.add(3, Sample([1, 2, 33], [4], [0.0]))
+    assert (tokens.follows, tokens.shared, tokens.new_prompt_ids) == (1, 2, [33])

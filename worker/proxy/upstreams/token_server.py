@@ -62,12 +62,12 @@ class TokenServer(ProviderUpstream):
             prompt = await self._llama_prompt(outgoing)
         elif sampled and _is_constrained(outgoing.body):
             return Sample(inexact="A grammar constrained the reply, and so its log-probabilities.")
-        if not (_are_ids(prompt) and _are_ids(sampled)):
+        if not (isinstance(prompt, list) and isinstance(sampled, list)):
             return Sample(inexact=NO_IDS)
         if others:
             return Sample(inexact="The harness asked for several replies in one call.")
         logprobs: list[Any] = [entry.get("logprob") for entry in entries]
-        sample = Sample(prompt, sampled, logprobs)  # type: ignore[arg-type]
+        sample = Sample(prompt, sampled, logprobs)
         return Sample(inexact=problem) if (problem := _problem(sample, reply)) else sample
 
     async def _llama_prompt(self, outgoing: Outgoing) -> Any:
@@ -95,11 +95,6 @@ def _as_json(raw: bytes) -> Json:
         return {}
 
 
-def _are_ids(value: Any) -> bool:
-    """By their JSON, which is several times quicker than to look at each."""
-    return isinstance(value, list) and orjson.dumps(value).translate(None, b"0123456789,") == b"[]"
-
-
 def _is_constrained(request: Json) -> bool:
     """vLLM and SGLang then take the probabilities among the tokens that the grammar allows."""
     forces_a_tool = request.get("tool_choice") not in (None, "auto", "none")
@@ -117,8 +112,7 @@ def _problem(sample: Sample, reply: Json) -> str | None:
     ):
         if not given or len(given) != usage.get(key):
             return f"The server gave {len(given)} {what}, but its usage says {usage.get(key)}."
-    known = (isinstance(each, int | float) and each > _UNKNOWN_LOGPROB for each in sample.logprobs)
-    if not all(known):
+    if {*map(type, sample.logprobs)} - {int, float} or min(sample.logprobs) <= _UNKNOWN_LOGPROB:
         return "The server did not know the log-probability of every token."
     if as_object(reply.get("timings")).get("draft_n_accepted"):
         return "llama.cpp gives no true log-probability for a token from a draft model."
