@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.slow_s3 import slow_s3
 from benchmarks.timing import SWEEPYARD, benchmark, seconds
+from sweepyard.orchestrator.archive.annotations import Annotation, Annotations
 from sweepyard.orchestrator.archive.sweeps import Archive
 from tests.orchestrator.web.serving import chromium, environment, serving
 from tests.synthetic_archive import synthetic_sweep
@@ -22,6 +23,16 @@ HARNESSES, MODELS, REPEATS = 5, 4, 5
 def measure(name, action):
     first, *later = (seconds(action) for _ in range(4))
     print(f"{name[:60]:60}  {first * 1000:8.0f}  {statistics.median(later) * 1000:8.0f}")
+
+
+def annotate(archive, plan):
+    """As a scan of every trial would."""
+    said = {"labelled_by": "acme/reader", "reason": "It shows. " * 10, "quote": "Done.", "call": 3}
+    answers = (
+        Annotation(trial=it.trial, attempt=it.attempt, value="yes" if n % 50 else "no", **said)
+        for n, it in enumerate(archive.results(plan))
+    )
+    Annotations(archive.store, plan.name).add("fair", answers)
 
 
 def pages(large, long):
@@ -37,6 +48,7 @@ def pages(large, long):
         *("sweeps/large/trials?sort=-cost_usd", "sweeps/large/failures", "search?q=part-2.txt"),
         "compare?base=large:harness-0&new=large:harness-1&fixed_tasks=yes",
         "compare?base=large:harness-0&new=large:harness-1",
+        *("sweeps/large/annotations", "sweeps/large/trials?where=fair=no"),
     ]
     return {f"/{path}": path for path in paths} | {
         "a trial": trial,
@@ -56,13 +68,20 @@ def main(trials, round_trip_ms):
         large = synthetic_sweep(
             archive, "large", harnesses=HARNESSES, models=MODELS, tasks=tasks, repeats=REPEATS
         )
+        annotate(archive, large)
         long = synthetic_sweep(archive, "long", detailed=1, calls=500)
         print(f"{f'{large.size:,} trials in S3, in milliseconds':60}     first    median")
 
         env = environment(home, SWEEPYARD_ARCHIVE=address)
-        for words in (["report", "large"], ["compare", "large:harness-0", "large:harness-4"]):
-            run = partial(subprocess.run, [SWEEPYARD, *words], env=env, stdout=subprocess.PIPE)
-            measure(" ".join(words), run)
+        for command in (
+            "report large",
+            "compare large:harness-0 large:harness-4",
+            "results large --where fair=no",
+            f"show large {large.trial(0).id}",
+            f"show long {long.trial(0).id}",
+        ):
+            line = [SWEEPYARD, *command.split()]
+            measure(command, partial(subprocess.run, line, env=env, stdout=subprocess.PIPE))
         with serving(home, SWEEPYARD_ARCHIVE=address) as server, sync_playwright() as playwright:
             server.get("assets/icon.svg")
             paths = pages(large, long)

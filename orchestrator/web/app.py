@@ -55,7 +55,7 @@ def create_app(dashboard: Dashboard, access: Access) -> ASGIApp:
         except BadInput as error:
             return PlainTextResponse(str(error), 503)
 
-    dashboard.indexer.start()
+    dashboard.background.start()
     # Guard checks Host and Origin, for /mcp as for every page.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     app = mcp_server(dashboard).streamable_http_app(

@@ -10,11 +10,12 @@ from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.formats.sources import TaskSet
 from sweepyard.orchestrator.settings import Settings
 from sweepyard.orchestrator.web.addresses import Address, NotFound
+from sweepyard.orchestrator.web.background import Background, Wait
 from sweepyard.orchestrator.web.page import Page
+from sweepyard.orchestrator.web.pages import search
 from sweepyard.orchestrator.web.render import render
 from sweepyard.orchestrator.web.render.links import Links
 from sweepyard.orchestrator.web.routes import page_at
-from sweepyard.orchestrator.web.search_index import Indexer
 from sweepyard.orchestrator.web.site import Site
 from sweepyard.orchestrator.web.snapshot import Snapshot, Watcher
 
@@ -25,24 +26,24 @@ class Dashboard:
         self.settings = settings
         self._watcher = Watcher(archive)
         self._site = Site(settings, archive, self._watcher.latest(), added)
-        self.indexer = Indexer(self._site.search_index)
-        self._index(self._site.snapshot, Snapshot())
+        self.background = Background()
+        self._prepared = Snapshot()
+        self.background.add(self._prepare_search)
 
     def site(self, *, certain: bool = False) -> Site:
         snapshot = self._watcher.latest(certain=certain)
         if snapshot is not self._site.snapshot:
-            self._index(snapshot, self._site.snapshot)
             self._site = replace(self._site, snapshot=snapshot)
+            self.background.add(self._prepare_search)
         return self._site
 
     def read(self, here: Address, suffix: str) -> str:
-        with self.indexer.paused():
+        with self.background.paused():
             return self._read(here, suffix)
 
-    def _index(self, snapshot: Snapshot, earlier: Snapshot) -> None:
-        for name, sweep in snapshot.sweeps.items():
-            if sweep is not earlier.sweeps.get(name):
-                self.indexer.offer(name, sweep.trials)
+    def _prepare_search(self, wait: Wait) -> None:
+        search.prepare(site := self._site, self._prepared, wait)
+        self._prepared = site.snapshot
 
     def _read(self, here: Address, suffix: str) -> str:
         try:

@@ -7,7 +7,6 @@ there when it is not, but never the reverse. The filters are a cache on the dash
 import hashlib
 import re
 import sqlite3
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -18,8 +17,7 @@ from numpy.typing import NDArray
 
 from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.files import AttemptFiles
-from sweepyard.orchestrator.archive.store import ArchiveUnavailable, Store, in_parallel
-from sweepyard.orchestrator.errors import BadInput
+from sweepyard.orchestrator.archive.store import Store, in_parallel
 
 LOG_SEARCHED = 2**16
 _SKIMMED_BYTES = 2**25
@@ -63,23 +61,24 @@ class SearchIndex:
         ruled_out = {key for key, bits in self._select("key, bits", keys) if not may_hold(bits)}
         return [number for number, key in enumerate(keys) if key not in ruled_out]
 
-    def add(self, trials: pl.DataFrame, before_each_batch: Callable[[], object]) -> None:
+    def add(self, trials: pl.DataFrame, before_each: Callable[[], object]) -> None:
         """Reads the attempts that it lacks."""
+
+        def entry(row: tuple[str, str, str, int, str]) -> tuple[str, bytes] | None:
+            sweep, trial, attempt, calls, key = row
+            before_each()
+            text = skim(AttemptFiles(self._store, sweep, trial, attempt))
+            if text is None or (calls and not text):  # The archive may be half copied.
+                return None
+            return key, _bloom_filter(text)
+
         rows = trials.drop_nulls("attempt").select("sweep", "trial", "attempt", "calls", key=_KEY)
         known = [key for key, _ in self._select("key, NULL", rows["key"].to_list())]
-        with self._open() as database:
+        with suppress(sqlite3.Error, OSError), self._open() as database:
             for batch in rows.filter(~pl.col("key").is_in(known)).iter_slices(_BATCH):
-                before_each_batch()
-                found = filter(None, in_parallel(self._store, self._entry, batch.rows()))
+                found = filter(None, in_parallel(self._store, entry, batch.rows()))
                 with database:
                     database.executemany("INSERT OR IGNORE INTO filters VALUES (?, ?)", found)
-
-    def _entry(self, row: tuple[str, str, str, int, str]) -> tuple[str, bytes] | None:
-        sweep, trial, attempt, calls, key = row
-        text = skim(AttemptFiles(self._store, sweep, trial, attempt))
-        if text is None or (calls and not text):  # The archive may be half copied.
-            return None
-        return key, _bloom_filter(text)
 
     def _select(self, columns: str, keys: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         with suppress(sqlite3.Error, OSError), self._open() as database:
@@ -99,47 +98,6 @@ class SearchIndex:
                 "CREATE TABLE IF NOT EXISTS filters (key TEXT PRIMARY KEY, bits BLOB)"
             )
             yield database
-
-
-class Indexer:
-    """Fills an index in the background, whenever no page is being made."""
-
-    def __init__(self, index: SearchIndex) -> None:
-        self._index = index
-        self._state = threading.Condition()
-        self._waiting: dict[str, pl.DataFrame] = {}
-        self._pages = 0
-
-    def start(self) -> None:
-        threading.Thread(target=self._run, daemon=True).start()
-
-    def offer(self, sweep: str, trials: pl.DataFrame) -> None:
-        with self._state:
-            self._waiting[sweep] = trials
-            self._state.notify()
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        with self._state:
-            self._pages += 1
-        try:
-            yield
-        finally:
-            with self._state:
-                self._pages -= 1
-                self._state.notify()
-
-    def _run(self) -> None:
-        while True:
-            with self._state:
-                self._state.wait_for(lambda: self._waiting)
-                trials = self._waiting.pop(next(iter(self._waiting)))
-            with suppress(ArchiveUnavailable, BadInput, sqlite3.Error, OSError):
-                self._index.add(trials, self._await_quiet)
-
-    def _await_quiet(self) -> None:
-        with self._state:
-            self._state.wait_for(lambda: not self._pages)
 
 
 def _hashes(text: bytes) -> NDArray[np.uint64]:

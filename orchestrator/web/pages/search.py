@@ -17,11 +17,13 @@ from sweepyard.orchestrator.transcripts.conversation import in_order, threads_of
 from sweepyard.orchestrator.web import addresses
 from sweepyard.orchestrator.web import page as p
 from sweepyard.orchestrator.web.addresses import Address, slug
+from sweepyard.orchestrator.web.background import Wait
 from sweepyard.orchestrator.web.pages import navigation, values
 from sweepyard.orchestrator.web.pages.archived_trial import passage
 from sweepyard.orchestrator.web.pages.trial_lists import filter_fields, filtered, trial_row
 from sweepyard.orchestrator.web.search_index import LOG_SEARCHED, skim, words_in
-from sweepyard.orchestrator.web.site import Site
+from sweepyard.orchestrator.web.site import KnownTask, Site
+from sweepyard.orchestrator.web.snapshot import Snapshot
 
 _BATCH, _LOOKED_UP_AT_ONCE = 16, 1000
 _MOST_HITS = 50
@@ -84,6 +86,30 @@ def results(site: Site, here: Address) -> p.Page:
     return p.Page("Search", sections, form=form, next=further, continues=more)
 
 
+def prepare(site: Site, earlier: Snapshot, wait: Wait) -> None:
+    """Reads ahead what a search would have to, of whatever is new since `earlier`."""
+    if site.snapshot.sweeps.keys() - earlier.sweeps:
+        _titles(site, wait)
+    for name, sweep in site.snapshot.sweeps.items():
+        if sweep is not (before := earlier.sweeps.get(name)):
+            known = before.trials if before else sweep.trials.clear()
+            same = ["trial", "attempt", "outcome"]
+            site.search_index.add(
+                sweep.trials.join(known, same, "anti", maintain_order="left"), wait
+            )
+
+
+def _titles(site: Site, wait: Wait = lambda: None) -> Iterator[str | None]:
+    """Of the first tasks, in the order of `site.tasksets`."""
+
+    def title(task: KnownTask) -> str | None:
+        wait()
+        return described.title if (described := site.describe_task(task.content)) else None
+
+    tasks = (task for of_set in site.tasksets.values() for task in of_set.values())
+    return iter(in_parallel(site.archive.store, title, islice(tasks, _TITLES_SEARCHED)))
+
+
 def _in_names(site: Site, query: _Query) -> Iterator[p.Record]:
     for name in filter(query.matches, site.snapshot.sweeps):
         yield {"name": values.sweep(name), "kind": "sweep"}
@@ -93,11 +119,9 @@ def _in_names(site: Site, query: _Query) -> Iterator[p.Record]:
         if query.matches(model):
             trials = addresses.sweep(sweep).below("trials").where(model=model)
             yield {"name": values.link(model, trials), "kind": f"model in {sweep}"}
-    tasks = [task for of_set in site.tasksets.values() for task in of_set.values()]
-    contents = [task.content for task in tasks[:_TITLES_SEARCHED]]
-    described = iter(in_parallel(site.archive.store, site.describe_task, contents))
-    for task in tasks:
-        title = it.title if (it := next(described, None)) else None
+    titles = _titles(site)
+    for task in (task for of_set in site.tasksets.values() for task in of_set.values()):
+        title = next(titles, None)
         if query.matches(f"{task.taskset}/{task.name}", task.category, title):
             yield {"name": values.task(task.taskset, task.name), "kind": f"task in {task.taskset}"}
 

@@ -12,7 +12,9 @@ from sweepyard.orchestrator.web.dashboard import Dashboard
 from sweepyard.orchestrator.web.search_index import SearchIndex, words_in
 from tests.orchestrator.archive.records import finish
 from tests.orchestrator.transcripts.planted_sweep import conversation, runs
+from tests.orchestrator.web.serving import serving
 from tests.synthetic_archive import synthetic_plan
+from tests.waiting import wait_until
 
 TEXTS = ['Segfault in "libfoo_2.so"\n\tat naïve Ünï 0x7F', "all 12 tests passed", "", "x"]
 
@@ -52,3 +54,15 @@ def test_a_search_gives_the_same_with_an_index_a_damaged_one_and_none(home):
     [file] = home.rglob("*.sqlite")
     file.write_bytes(b"damaged" * 1000)
     assert search() == hits
+
+
+def test_a_server_indexes_what_is_there_and_what_ends_later(home):
+    index, trials = stocked(home)
+    archive = Archive.at(str(home / "archive"))
+    with serving(home) as server:
+        wait_until(lambda: index.candidates(trials, {b"segfault"}) == [0])
+        finish(
+            archive, plan := archive.plan("synthetic"), len(TEXTS), calls=conversation(runs("ls"))
+        )
+        wait_until(lambda: server.json("/sweeps/synthetic.json")["progress"]["status"] == "done")
+        wait_until(lambda: index.candidates(sweep_frame(archive, plan), {b"segfault"}) == [0])
