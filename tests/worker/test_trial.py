@@ -137,15 +137,14 @@ async def test_interrupted_attempt_keeps_its_log_and_leaves_only_the_slot(bench)
 
 async def test_lost_slot_or_sandbox_is_not_the_agents_doing(bench):
     api = bench.backend.engine.api
-    for victim in ("sh", "/.sweepyard"):
+    for sandbox_dies in (False, True):
         waiting = "echo began; until [ -e /tmp/go ]; do sleep 0.05; done"
         ran, _, running = bench.start(bench.task(solution=waiting))
         await until((ran.folder / layout.HARNESS_LOG).exists)
-        for container in sorted(bench.containers(), key=lambda each: each["Command"], reverse=True):
-            if container["Command"].startswith(victim):
-                await asyncio.to_thread(api.kill, container)
-            elif victim == "sh":
-                api.exec_start(api.exec_create(container, "touch /tmp/go"))
+        by_role = {each["Names"][0].startswith("/sweepyard-"): each for each in bench.containers()}
+        await asyncio.to_thread(api.kill, by_role[sandbox_dies])
+        if not sandbox_dies:
+            api.exec_start(api.exec_create(by_role[True], "touch /tmp/go"))
         await running
         assert (ran.score, ran.attempt.tried_again) == (("infra_error", None), True)
 
