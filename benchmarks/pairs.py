@@ -16,6 +16,9 @@ from sweepyard.orchestrator.formats.harnesses.catalog import catalog
 from tests.strict_providers import KINDS
 from tests.strict_providers.pairs import Pair, run_pairs
 
+HARNESS_AT_FAULT = {"continue-vllm"}
+"""Its request after compacting has no user message, which Qwen's chat template refuses."""
+
 
 def cell(pair: Pair | None) -> str:
     if pair is None or pair.cost_ratio is None:
@@ -51,7 +54,7 @@ def main(names: tuple[str, ...], at_once: int, home: Path | None) -> None:
     for pair in pairs:
         for problem in pair.problems:
             print(f"{pair.harness}:{pair.kind} ({pair.result.sweep}): {problem}")
-    sys.exit(any(pair.problems for pair in pairs))
+    sys.exit(any(pair.problems and pair.name not in HARNESS_AT_FAULT for pair in pairs))
 
 
 if __name__ == "__main__":

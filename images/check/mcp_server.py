@@ -51,6 +51,9 @@ class Handler(BaseHTTPRequestHandler):
             while True:
                 self.wfile.write(f"event: message\ndata: {events.get()}\n\n".encode())
 
+    def do_HEAD(self):
+        self.start(405, "text/plain")
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.path == "/streamable-http":
