@@ -6,6 +6,7 @@ It needs root. Podman gets its own namespaces, so that its bridge and firewall c
 Docker's, and reaches package indexes through slirp4netns. It may not ask any public registry.
 """
 
+import json
 import os
 import shutil
 import signal
@@ -19,7 +20,7 @@ from tests.waiting import wait_until
 
 PREFIX = Path(".tools/podman").resolve()
 SUITES = (
-    ("-m", "contract"),
+    ("tests/worker", "-m", "contract"),
     ("tests/worker/docker", "tests/worker/bundles/test_bundles.py"),
 )
 IMAGES = ("sweepyard-base", "sweepyard-debian:bookworm", "debian:bookworm-slim")
@@ -43,7 +44,8 @@ runc = ["{runc}"]
 REGISTRIES_CONF = "unqualified-search-registries = []\n" + "".join(
     f'[[registry]]\nprefix = "*.{domain}"\nblocked = true\n' for domain in ("io", "com", "org")
 )
-LOOPBACK_REGISTRY = '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n'
+# Only a pattern covers every port of 127.0.0.1.
+LOOPBACK_REGISTRY = '[[registry]]\nprefix = "*.0.0.1"\ninsecure = true\n'
 # Whatever Podman writes goes with the scratch folder, and whatever it starts with the namespace.
 SERVE = """
 ip link set lo up
@@ -62,24 +64,23 @@ def own_podman(scratch):
     (scratch / "lib").mkdir()
     # With conda-forge's runc, a container that has no process limit cannot fork.
     settings = CONTAINERS_CONF.format(prefix=PREFIX, runc=shutil.which("runc"))
-    (scratch / "containers.conf").write_text(settings)
-    (scratch / "registries.conf").write_text(REGISTRIES_CONF + LOOPBACK_REGISTRY)
-    configured = os.environ | {
-        "CONTAINERS_CONF": f"{scratch}/containers.conf",
-        "CONTAINERS_REGISTRIES_CONF": f"{scratch}/registries.conf",
-    }
+    (folder := scratch / ".config/containers").mkdir(parents=True)
+    (folder / "containers.conf").write_text(settings)
+    (folder / "registries.conf").write_text(REGISTRIES_CONF + LOOPBACK_REGISTRY)
+    configured = os.environ | {"HOME": str(scratch), "CONTAINERS_CONF": f"{folder}/containers.conf"}
     isolated = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
     with ExitStack() as running:
         running.callback(_remove_cgroups)
         serve = [*isolated, "sh", "-ec", SERVE, scratch, PREFIX]
         podman = running.enter_context(_started(serve, env=configured))
         wait_until((scratch / "podman.sock").exists)
+        _require_blocked_registries(scratch / "podman.sock")
         slirp = [PREFIX / "bin/slirp4netns", "--configure", "--mtu=65520", str(podman.pid), "tap0"]
         running.enter_context(_started([*slirp, "--disable-host-loopback"]))
         inside = ["nsenter", f"--net=/proc/{podman.pid}/ns/net"]
         inside += ["env", f"DOCKER_HOST=unix://{scratch}/podman.sock", "DOCKER_BUILDKIT=0"]
-        for image in filter(_on_docker, IMAGES):
-            with subprocess.Popen(["docker", "save", image], stdout=subprocess.PIPE) as saved:
+        for tags in filter(None, map(_tags_on_docker, IMAGES)):
+            with subprocess.Popen(["docker", "save", *tags], stdout=subprocess.PIPE) as saved:
                 subprocess.run([*inside, "docker", "load"], stdin=saved.stdout, check=True)
         yield inside
 
@@ -93,8 +94,15 @@ def _started(command, **options):
             process.kill()
 
 
-def _on_docker(image):
-    return bool(subprocess.check_output(["docker", "images", "--quiet", image]))
+def _require_blocked_registries(socket):
+    ask = ["curl", "-sSf", "--unix-socket", socket, "http://podman/v4.0.0/libpod/info"]
+    registries = json.loads(subprocess.check_output(ask))["registries"]
+    assert registries.get("*.io", {}).get("Blocked"), f"Podman has not read its rules: {registries}"
+
+
+def _tags_on_docker(image):
+    inspect = ["docker", "image", "inspect", "--format", '{{join .RepoTags " "}}', image]
+    return subprocess.run(inspect, capture_output=True, text=True).stdout.split()
 
 
 def _remove_cgroups():
@@ -109,6 +117,9 @@ def _remove_cgroups():
 def main(arguments):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as scratch, own_podman(Path(scratch)) as inside:
+        # As for any first trial, Podman builds the image that owns the networks.
+        first = [*inside, f"SWEEPYARD_HOME={scratch}/home", "sweepyard"]
+        subprocess.run([*first, "run", "-a", "oracle", "-p", "starter", "-l", "1"], check=True)
         pytest = [*inside, sys.executable, "-m", "pytest"]
         suites = [arguments] if arguments else SUITES
         return max(subprocess.call([*pytest, *each]) for each in suites)

@@ -7,7 +7,7 @@ lately in the labels of an empty volume.
 import json
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,12 +39,13 @@ def announce_use(engine: Engine, last_used: Mapping[str, float]) -> None:
 
 def excess(api: APIClient, cap_bytes: float, warm_seconds: float = WARM_SECONDS) -> list[Removable]:
     """The least recently used that must go, short of any that is in use or still warm."""
-    usage = api.df()
+    # Of `df`, only the sizes and counts hold on Podman.
+    usage, volumes = api.df(), api.volumes({"label": OURS})["Volumes"] or ()
     last_used: dict[str, float] = {}
-    for volume in usage["Volumes"] or ():
-        for key, when in json.loads((volume["Labels"] or {}).get(_USED, "{}")).items():
+    for volume in volumes:
+        for key, when in json.loads(volume["Labels"].get(_USED, "{}")).items():
             last_used[key] = max(when, last_used.get(key, 0))
-    cached = [*_images(api, usage), *_volumes(api, usage)]
+    cached = [*_images(api, usage), *_volumes(api, volumes, usage)]
     size = sum(each.item.bytes for each in cached)
     idle = [
         (max(each.arrived, last_used.get(each.key, 0)), each.item)
@@ -73,27 +74,31 @@ def _images(api: APIClient, usage: dict[str, Any]) -> Iterator[_Cached]:
             with suppress(NotFound):  # A digest goes with its repository's last tag.
                 api.remove_image(reference)
 
-    for image in usage["Images"] or ():
+    measured = {each["Id"].removeprefix("sha256:"): each for each in usage["Images"] or ()}
+    for image in api.images():
         every = {*(image["RepoTags"] or ()), *(image["RepoDigests"] or ())}
         tags = {each for each in every if "@" not in each}
         ours = set(names.ours(image["Id"], every))
-        if not ours & tags:
+        if not (ours & tags and (use := measured.get(image["Id"].removeprefix("sha256:")))):
             continue
         if tags <= ours:
             going = [*sorted(tags), *sorted(ours - tags)]
-            size = image["Size"] - max(0, image["SharedSize"])
+            size = use["Size"] - max(0, use["SharedSize"])
         else:  # It has a user's name too, so it only loses ours.
             going, size = sorted(ours & tags), 0
         details = api.inspect_image(image["Id"])  # type: ignore[no-untyped-call]
-        tagged = timestamp(details["Metadata"]["LastTagTime"])
+        tagged = max(timestamp(details["Metadata"]["LastTagTime"]), image["Created"])
         item = Removable("image", going[0], partial(remove, going), size)
-        yield _Cached(item, image["Id"], tagged, in_use=image["Containers"] > 0)
+        yield _Cached(item, image["Id"], tagged, in_use=use["Containers"] > 0)
 
 
-def _volumes(api: APIClient, usage: dict[str, Any]) -> Iterator[_Cached]:
-    for volume in usage["Volumes"] or ():
-        name, labels, use = volume["Name"], volume["Labels"] or {}, volume["UsageData"]
-        if OURS in labels and OWNER not in labels:
+def _volumes(
+    api: APIClient, volumes: Iterable[dict[str, Any]], usage: dict[str, Any]
+) -> Iterator[_Cached]:
+    measured = {each["Name"]: each["UsageData"] for each in usage["Volumes"] or ()}
+    for volume in volumes:
+        name, labels = volume["Name"], volume["Labels"]
+        if OWNER not in labels and (use := measured.get(name)):
             kind = "bundle" if BUNDLE in labels else "volume"
             item = Removable(kind, name, partial(api.remove_volume, name), max(0, use["Size"]))
             made = timestamp(volume["CreatedAt"])

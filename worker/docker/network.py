@@ -3,7 +3,6 @@
 import asyncio
 import io
 import math
-import re
 import shlex
 import shutil
 import socket
@@ -121,8 +120,7 @@ class NetworkContainer:
         await self.shell.ask(f"printf %s {shlex.quote(lines)} >>/etc/hosts")
 
     async def refusals(self) -> int:
-        if counted := re.search(r"packets (\d+)", await self.shell.ask("refusals")):
-            self._refusals += int(counted[1])
+        self._refusals += firewall.count_in(await self.shell.ask("refusals"))
         return self._refusals
 
     def check(self) -> None:

@@ -50,10 +50,13 @@ def pull_tag(reference: str, image_id: str) -> str:
 
 def ours(image_id: str, references: Collection[str]) -> list[str]:
     """The image's names that we gave it, or that came with our pull. The rest are a user's."""
+    spelt = set(map(canonical, references))
     return [
         each
         for each in references
-        if repository(each) in _OUR_REPOSITORIES or pull_tag(each, image_id) in references
+        # Podman puts an image that was loaded from a file under localhost/.
+        if repository(each).removeprefix("localhost/") in _OUR_REPOSITORIES
+        or pull_tag(each, image_id) in spelt
     ]
 
 

@@ -81,8 +81,11 @@ class TaskImages:
 
     async def _ready(self, image: Image) -> Image:
         layered = await self._store.trusting(image)
+        return replace(image, env=layered.env, local_id=layered.id)
+
+    def _marked(self, image: Image, mapped: dict[str, str]) -> Image:
         emulated = needs_emulation(image.platform, self._store.platform)
-        return replace(image, env=layered.env, local_id=layered.id, emulated=emulated)
+        return replace(image, mapped=mapped, emulated=emulated)
 
     async def _named(self, request: ImageRequest, name: str, platform: str = "") -> Image:
         mapped, platform = names.map_entry(name, request.image_map), canonical_platform(platform)
@@ -94,7 +97,7 @@ class TaskImages:
         else:
             pinned = partial(self._store.pinned, name, platform, request.sweep)
             image = await self._once.get((request.sweep, name, platform), pinned)
-        return replace(image, mapped=mapped)
+        return self._marked(image, mapped)
 
     async def _built(self, request: ImageRequest) -> Image:
         source, store, mapped = request.source, self._store, dict[str, str]()
@@ -102,7 +105,7 @@ class TaskImages:
         async def parent(name: str, platform: str) -> Image:
             image = await self._named(request, name, platform)
             mapped.update(image.mapped)
-            return await store.trusting(image)
+            return replace(await store.trusting(image), emulated=image.emulated)
 
         path = Path(source.context or "", source.dockerfile)
         try:
@@ -119,7 +122,7 @@ class TaskImages:
                 # A compose file's build arguments may come from variables that were passed on.
                 secrets=tuple(source.args.values()),
             )
-            return replace(await store.built(build), mapped=mapped)
+            return self._marked(await store.built(build), mapped)
         except (BadInput, ValueError) as error:
             raise Fault(Outcome.SETUP_ERROR, f"Cannot build {path}: {error}") from error
 

@@ -21,7 +21,8 @@ _NO_VARIANT = re.compile(r"no matching manifest|no match for platform|no image f
 class ImageCache:
     def __init__(self, engine: Engine, store: Store, exclusive: Exclusive, share: bool) -> None:
         """With `share`, images that no registry has go to other workers through the archive."""
-        self._api, self._pins = engine.api, Pins(store, exclusive, engine.platform)
+        self._engine, self._api = engine, engine.api
+        self._pins = Pins(store, exclusive, engine.platform)
         self._store, self._exclusive, self._share = store, exclusive, share
         self._other_platform = "linux/arm64" if engine.architecture == "amd64" else "linux/amd64"
         self.builds = BuildLogs(store)
@@ -61,7 +62,7 @@ class ImageCache:
                 return await self.current(name, self._other_platform)
         if not _suits(image, platform):
             # The containerd store keeps all platforms under one name, and builds would mix them.
-            variant = await asyncio.to_thread(variant_digest, self._api, name, platform)
+            variant = await asyncio.to_thread(variant_digest, self._engine, name, platform)
             image = await self._pull(f"{names.repository(name)}@{variant}", platform)
         if not _suits(image, platform):
             raise Fault(
@@ -72,7 +73,7 @@ class ImageCache:
         return image
 
     async def local(self, reference: str) -> Image | None:
-        return await asyncio.to_thread(find, self._api, reference)
+        return await asyncio.to_thread(find, self._engine, reference)
 
     async def present(self, reference: str) -> Image:
         if image := await self.local(reference):

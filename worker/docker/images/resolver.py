@@ -59,10 +59,10 @@ class BundledImages:
     async def _debian(self, name: str, platform: str) -> Image:
         """A pull for another platform moves the name, which tasks and the user also build on."""
         earlier, image = await self._cache.local(name), await self._cache.current(name, platform)
-        if not earlier or earlier.id == image.id:
-            return image
-        await self._cache.tag(earlier.id, name)
-        return replace(image, reference=image.id)
+        if earlier and earlier.id != image.id:
+            await self._cache.tag(earlier.id, name)
+            image = replace(image, reference=image.id)
+        return replace(image, emulated=platform != self._engine.platform)
 
 
 class EngineImages:

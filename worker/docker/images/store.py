@@ -19,17 +19,19 @@ from sweepyard.orchestrator.archive.store import Store
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
 from sweepyard.worker.backend import Image
 from sweepyard.worker.build_faults import build_fault
+from sweepyard.worker.docker.engine import Engine
 from sweepyard.worker.images import names
 from sweepyard.worker.images.config import image_from
+from sweepyard.worker.images.platforms import processor
 
 _CHUNK = 2**20
 _RATE_LIMITED = re.compile(r"(?i)too ?many ?requests|rate (limit|exceeded)")
 _LONGEST_WAIT = 6 * 3600  # Docker Hub counts pulls over six hours.
 
 
-def find(api: docker.APIClient, reference: str) -> Image | None:
+def find(engine: Engine, reference: str) -> Image | None:
     try:
-        found = api.inspect_image(reference)  # type: ignore[no-untyped-call]
+        found = engine.api.inspect_image(reference)  # type: ignore[no-untyped-call]
     except ImageNotFound:
         return None
     return image_from(
@@ -37,7 +39,7 @@ def find(api: docker.APIClient, reference: str) -> Image | None:
         image_id=found["Id"],
         reference=reference,
         platform=f"{found['Os']}/{found['Architecture']}".strip("/"),
-        digests=_registry_digests(found),
+        digests=_registry_digests(found, engine.is_podman),
     )
 
 
@@ -45,25 +47,24 @@ def add_tag(api: docker.APIClient, image_id: str, tag: str) -> None:
     api.tag(image_id, *parse_repository_tag(tag))
 
 
-def variant_digest(api: docker.APIClient, reference: str, platform: str) -> str:
+def variant_digest(engine: Engine, reference: str, platform: str) -> str:
     """Before Docker 28.1, which cannot be asked for a platform, it is the whole image's."""
-    system, _, architecture = platform.partition("/")
-    reply = api.get(
-        f"{api.base_url}/v{api.api_version}/images/{reference}/json",
-        params={"platform": json.dumps({"os": system, "architecture": architecture})},
-        timeout=api.timeout,
-    )
+    wanted = json.dumps({"os": "linux", "architecture": processor(platform)})
+    reply = engine.request("GET", f"/images/{reference}/json", params={"platform": wanted})
     reply.raise_for_status()
     return str(reply.json()["Id"])
 
 
-def _registry_digests(found: dict[str, Any]) -> tuple[str, ...]:
-    """The containerd store lists the image's id as a digest of every name, pushed or not."""
-    image_id, tags = found["Id"], found.get("RepoTags") or ()
+def _registry_digests(found: dict[str, Any], podman: bool) -> tuple[str, ...]:
+    """Podman and the containerd store give every name a digest, pushed or not. There, only our
+    own pull shows that a registry has it.
+    """
+    image_id, digests = found["Id"], found.get("RepoDigests") or ()
+    tags = set(map(names.canonical, found.get("RepoTags") or ()))
     return tuple(
         digest
-        for digest in found.get("RepoDigests") or ()
-        if not digest.endswith(image_id) or names.pull_tag(digest, image_id) in tags
+        for digest in digests
+        if not (podman or digest.endswith(image_id)) or names.pull_tag(digest, image_id) in tags
     )
 
 

@@ -47,7 +47,7 @@ class CertificateLayer:
         if ((details["Config"] or {}).get("Labels") or {}).get(_LABEL) == self._digest:
             return image
         tag = names.derived(image, self._digest)
-        if layered := await asyncio.to_thread(find, api, tag):
+        if layered := await asyncio.to_thread(find, self._engine, tag):
             return layered
         with tempfile.TemporaryDirectory() as context:
             dockerfile = await asyncio.to_thread(self._write_context, image, Path(context))
@@ -62,8 +62,9 @@ class CertificateLayer:
             (context / name).write_bytes(content)
             (context / name).chmod(0o644)
         variables = " ".join(f"{name}={value}" for name, value in added.env.items())
+        platform = f"--platform={image.platform} " if image.emulated else ""
         lines = [
-            f"FROM {image.reference}",
+            f"FROM {platform}{image.reference}",
             f"COPY bundle {added.bundle_path}",
             f"COPY *.crt {added.anchors_folder}",
             f"ENV {variables}" if variables else "",

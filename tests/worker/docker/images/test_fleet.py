@@ -126,7 +126,7 @@ async def test_only_the_names_that_came_with_a_pull_are_ours_to_evict(bench, get
     api, users = bench.backend.engine.api, f"{unknown_name()}:mine"
     registry.push()
     image = await get(reference=registry.image)
-    api.tag(image.id, users)
+    api.tag(image.id, *users.rsplit(":", 1))
     tags = api.inspect_image(image.id)["RepoTags"]
     assert set(tags) - set(names.ours(image.id, tags)) == {users}
 
