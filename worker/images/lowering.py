@@ -105,9 +105,9 @@ class _Lowering:
         if strip and built_on and image.volumes and (image.triggers or self._runs_commands()):
             scope.name, scope.volumes = (await strip(image)).reference, image.volumes
         if image.emulated:  # Unless it is told, buildah looks in a registry for its own platform.
-            stage = f"emulated-{len(self.lines)}"
-            self.lines.append(f"FROM --platform={image.platform} {scope.name} AS {stage}")
-            scope.name = stage
+            alias = f"emulated-{len(self.lines)}"
+            self.lines.append(f"FROM --platform={image.platform} {scope.name} AS {alias}")
+            scope.name = alias
         return scope
 
     def _runs_commands(self) -> bool:
