@@ -62,9 +62,12 @@ class Batch:
                 if len(group) == self._plan.repeats:
                     yield self._group(sorted(group.values(), key=lambda each: each.repeat))
         self.ended = True
+        self._stop_timers()
 
     def cancel(self, *, after: float = 0) -> None:
         """Stops the trials that have not ended, now or in so many seconds. They get no reward."""
+        if self.ended:
+            return
         if after > 0:
             self._timers.append(timer := threading.Timer(after, self.cancel))
             timer.daemon = True
@@ -80,7 +83,6 @@ class Batch:
     def _results(self) -> Iterator[Result]:
         """Some come twice: the stream leaves out the trials that were cancelled."""
         yield from self._fleet.stream(self.name)
-        self._stop_timers()
         if (status := self._fleet.status(self.name).sweeps[0]).state == "paused":
             raise BadInput(f"Batch {self.name!r} is paused. {status.reason or ''}".strip())
         if status.state == "cancelled":

@@ -80,6 +80,8 @@ class Notes:
     """A digest of the conversation as it was sent, to which Claude binds its thinking."""
     call_ids: set[str] = field(default_factory=set)
     """Those of the tool calls in the conversation so far."""
+    reply_id: str | None = None
+    """The id that the harness was given for its reply before the provider gave one."""
 
     def keep_reasoning(self, call_id: str, reasoning: object) -> None:
         if reasoning and self.reasoning.setdefault(call_id, reasoning) != reasoning:
@@ -234,6 +236,10 @@ class HarnessDialect(Dialect):
 
     def encode(self, event: Json) -> bytes:
         return sse.encode(event, event["type"])
+
+    def opening(self, notes: Notes) -> bytes:
+        """What a translated stream must begin with, if a keep-alive would be its first event."""
+        return b""
 
     def whole(self, path: str, reply: bytes) -> bytes:
         """An unstreamed reply, as this path gives it."""

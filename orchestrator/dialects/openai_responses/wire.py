@@ -1,5 +1,6 @@
 """Responses' paths, streams, usage and errors."""
 
+import uuid
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -123,8 +124,16 @@ class Responses(HarnessDialect):
     def request_to_library(self, request: Json, notes: Notes) -> Json:
         return requests.to_library(request, notes)
 
-    def events_from_library(self, events: Events, notes: Notes) -> Events:
-        return custom_tools.restored(events, notes.request)
+    def opening(self, notes: Notes) -> bytes:
+        """OpenAI's SDK takes no other first event, and no other id in a later one."""
+        notes.reply_id = f"resp_{uuid.uuid4().hex}"
+        reply = {"id": notes.reply_id, "object": "response", "created_at": 0, "output": []}
+        return self.encode(next(stream.events(reply | {"model": notes.model.name})))
+
+    async def events_from_library(self, events: Events, notes: Notes) -> Events:
+        async for event in custom_tools.restored(events, notes.request):
+            announced = notes.reply_id and "response" in event
+            yield merged(event, {"response": {"id": notes.reply_id}}) if announced else event
 
     def request_from_library(self, request: Json, notes: Notes) -> Json:
         return requests.from_library(request, notes)

@@ -33,9 +33,10 @@ def fork_plan(
     harness = trial.cell.harness.model_copy(update={"label": label})
     plan = derived_plan(earlier, Origin(kind="fork", sweep=name, trial=trial.id, at=at), asked)
     cells = tuple(Cell(harness=harness, model=model) for model in models)
-    plan = plan.model_copy(
-        update={"cells": cells, "tasks": (trial.task,), "repeats": asked.repeats}
-    )
+    # The server may have other weights by now.
+    conditions = plan.conditions.model_copy(update={"policy_version": None})
+    changes = {"cells": cells, "tasks": (trial.task,), "repeats": asked.repeats}
+    plan = plan.model_copy(update=changes | {"conditions": conditions})
     dollar_limit = bool(asked.budget or plan.conditions.limits.cost_usd)
     check_models(called_models(plan), settings, dollar_limit=dollar_limit)
     return plan

@@ -124,7 +124,8 @@ async def gemini(url, token, stream):
 
         chunks = await ask()
         assert chunks[-1].candidates[0].finish_reason == "STOP"
-        parts = [part for chunk in chunks for part in chunk.candidates[0].content.parts]
+        said = (each.content for chunk in chunks for each in chunk.candidates)
+        parts = [part for content in said for part in content.parts]
         (call,) = [part.function_call for part in parts if part.function_call]
         result = types.Part.from_function_response(name=call.name, response={"output": RESULT})
         contents += [

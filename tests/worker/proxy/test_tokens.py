@@ -3,6 +3,7 @@
 import json
 import random
 import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -180,6 +181,7 @@ async def test_a_worker_refuses_a_server_that_gives_no_ids(record, server, meter
     with pytest.raises(Fault, match=r"lab/m: The server gave no token ids.*vLLM"):
         await (await record()).session.check_model(sends_tools=False)
     assert len(meter.refusals) == 1
+    assert server.requests[0]["max_tokens"] == 16
 
 
 async def test_a_stream_is_kept_alive_while_its_reply_is_made(record, server):
@@ -191,6 +193,17 @@ async def test_a_stream_is_kept_alive_while_its_reply_is_made(record, server):
         heard.set()
         assert b"message_stop" in await response.read()
     assert (await attempt.calls())[0].tokens.sampled_ids
+
+
+@pytest.mark.parametrize("api", sdks.CLIENTS)
+async def test_the_vendors_sdks_take_a_keep_alive_before_the_reply(record, server, api):
+    attempt = await record(retry_policy=replace(QUICK, keep_alive=0.001))
+    server.model = lambda _: (
+        time.sleep(0.03)
+        or {"reasoning_content": "Hm.", "content": "So.", **calling("weather", city="Oslo")}
+    )
+    heard = await sdks.CLIENTS[api](attempt.url, attempt.session.token, True)
+    assert (heard.text, heard.arguments) == ("So.", {"city": "Oslo"})
 
 
 @pytest.mark.parametrize("rewrites", [False, True])

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from sweepyard.orchestrator.dialects.dialect import Endpoint
@@ -21,6 +22,7 @@ from sweepyard.worker.proxy.upstreams.upstream import Request
 # Whatever its rate of failure, it fits this pattern of 3 controls and 6 resends in under 0.33%.
 _ROUNDS, _RESENDS = 2, 3
 _LONGEST_DEADLINE = 600
+_BRIEF_TOKENS = 16
 
 
 class SendControl(Protocol):
@@ -102,6 +104,10 @@ class Blame:
 
     async def check_model(self, route: Route) -> Check:
         """Tries a tiny request with a tool and, only if that is refused, one without."""
+        if route.model.tokens:  # A trainer waits for this at every step, and a policy may ramble.
+            brief = {"max_tokens": _BRIEF_TOKENS, "max_completion_tokens": None}
+            model = route.model.model_copy(update={"params": route.model.params | brief})
+            route = replace(route, model=model)
         if _is_refusal(call := await self._try_tiny(route, tool=True)):
             if refusal := await self.confirm_refusal(route):
                 return Check(refusal=str(refusal.fault))

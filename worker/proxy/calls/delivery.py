@@ -156,7 +156,9 @@ class Delivery:
                 self._assemble(frames)  # Only now, so that the harness has not waited for this.
             if self._request.stream and time.monotonic() - self._written_at > _KEEP_ALIVE_SECONDS:
                 # The provider is alive, but nothing that it sent has reached the harness.
-                await self._stream(self._harness.keep_alive)
+                opens = self._provider is not self._harness and not self._caller.streaming
+                opening = self._harness.opening(self._notes) if opens else b""
+                await self._stream(opening + self._harness.keep_alive)
         if not self._received.finished:
             raise Failure(Cause.OUTAGE, 502, "The provider's stream ended too soon.")
 

@@ -153,10 +153,12 @@ class Exchange:
 
     async def _keep_alive(self) -> None:
         """A harness gives up on a silent stream, and a reply with token ids comes all at once."""
+        dialect = self.request.dialect
         while True:
             await asyncio.sleep(self.context.retry_policy.keep_alive)
             if not self.begun:
-                await self.caller.stream(self.request.dialect.keep_alive)
+                opening = b"" if self.caller.streaming else dialect.opening(self._notes)
+                await self.caller.stream(opening + dialect.keep_alive)
 
     def abandon(self) -> None:
         """Ends a call that is still open. One that was waiting out a fault has failed by it."""
