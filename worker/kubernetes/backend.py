@@ -100,6 +100,8 @@ class KubernetesBackend:
         self._volumes: dict[str, AsyncExitStack] = {}
         self._claims = Once(keep_seconds=24 * 3600)
         self._proof: asyncio.Task[dict[NetworkMode, str]] | None = None
+        self._unfit: str | None = None
+        """What the last proof found, if no trial could run."""
 
     def prepare(self) -> None:
         spec = self._proofs_spec
@@ -125,13 +127,9 @@ class KubernetesBackend:
             await asyncio.to_thread(self.api.call, "GET", "pods", limit="1", labelSelector="none")
         except ApiError as error:
             return str(error)
-        if not (self._proof and self._proof.done()):
-            return None
-        if error_of_proof := self._proof.exception():
+        if self._unfit:
             self._proven()
-            return f"A first pod failed: {error_of_proof}"
-        reasons = self._proof.result()
-        return _refusal("none", reasons) if len(reasons) == len(proof.MODES) else None
+        return self._unfit
 
     def waiting(self) -> tuple[str, ...]:
         return self._pods.waiting()
@@ -229,9 +227,20 @@ class KubernetesBackend:
 
     def _proven(self) -> asyncio.Task[dict[NetworkMode, str]]:
         """One that ended in an outage is made again."""
-        if not self._proof or (self._proof.done() and self._proof.exception()):
+        failure = self._proof and self._proof.done() and self._proof.exception()
+        if not self._proof or (failure and not isinstance(failure, BadInput)):
             self._proof = asyncio.create_task(self._prove())
+            self._proof.add_done_callback(self._note_proof)
         return self._proof
+
+    def _note_proof(self, done: asyncio.Task[dict[NetworkMode, str]]) -> None:
+        if done.cancelled():
+            return
+        if failure := done.exception():
+            self._unfit = f"A first pod failed: {failure}"
+        else:
+            none_holds = len(reasons := done.result()) == len(proof.MODES)
+            self._unfit = _refusal("none", reasons) if none_holds else None
 
     async def _prove(self) -> dict[NetworkMode, str]:
         with self._network(lambda _: None) as namespace:

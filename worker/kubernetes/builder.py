@@ -76,6 +76,7 @@ class Builder:
                 await self._pull(sandbox, parents, build.timeout, log)
                 network.allow_hosts = build.allow_hosts
                 await network.set_policy(network.policy)
+                log.step("running the Dockerfile")
                 await _send_context(sandbox, build)
                 command = Command(
                     ["bash", "-c", _BUILD], timeout=build.timeout, output_limit=_OUTPUT

@@ -85,7 +85,7 @@ class Manifests:
         sysctls = _SYSCTLS | {k: v for spec in specs for k, v in spec.privileges.sysctls.items()}
         spec: Json = {
             "containers": [
-                self._sidecar(image, copies, scratch, secret_digest),
+                self._sidecar(image, copies, scratch, (secret_digest, len(members))),
                 *(
                     self.container(each, bundles) | {"resources": self._resources(each.spec)}
                     for each in members
@@ -168,13 +168,13 @@ class Manifests:
         }
 
     def _sidecar(
-        self, image: str, copies: Mapping[str, str], scratch: Sequence[str], secret_digest: str
+        self, image: str, copies: Mapping[str, str], scratch: Sequence[str], given: tuple[str, int]
     ) -> Json:
         on_node = self.settings.node_cache
         mounts = {"copies": "/copies"} if on_node else {name: f"/copies/{name}" for name in copies}
         mounts |= {name: f"{sidecar.VOLUMES}/{name}" for name in scratch}
         fill = ["sh", f"{_LIBRARY}/sidecar/fill.sh", *map("=".join, copies.items())]
-        start = f"main({secret_digest!r}, {self.settings.wait_seconds})"
+        start = f"main{(*given, self.settings.wait_seconds)!r}"
         return {
             "name": SIDECAR,
             "image": image,

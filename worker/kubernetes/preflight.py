@@ -27,10 +27,11 @@ def pod_image(registries: Registries, platform: str) -> StoredImage:
     name = f"{registries.own}:{POD_IMAGE_TAG}"
     try:
         found = registries.find(POD_IMAGE_TAG, platform)
+        registries.begin_upload()  # or a login that may only pull is noticed after a whole build
     except RegistryError as error:
         raise BadInput(
-            f"Cannot read {name}: {error}. Check `registry` in [sandbox.kubernetes], and the "
-            "worker's login for it."
+            f"Cannot pull from and push to {registries.own}: {error}. Check `registry` in "
+            "[sandbox.kubernetes], and the worker's login for it."
         ) from error
     if not found or found.image.platform != platform:
         raise BadInput(f"The registry has no {name} for {platform}. {_how_to_push(name)}")
@@ -86,5 +87,5 @@ def _may(api: Api, verb: str, path: str) -> bool:
 def _how_to_push(name: str) -> str:
     return (
         "In a checkout of this version, run `docker build --file deploy/pod.Dockerfile "
-        f"--tag {name} .` and push that."
+        f"--tag {name} .`, push that, and start the worker again."
     )

@@ -165,11 +165,14 @@ class Registries:
         digest = digest_of(file)
         size = file.seek(0, io.SEEK_END)
         if not self._has(digest):
-            begun = self._send("POST", self.own, "blobs/uploads/")
-            place = urljoin(begun.url, begun.headers["Location"])
             kind = {"Content-Type": "application/octet-stream"}
-            self._send("PUT", self.own, place, kind, file, digest=digest)
+            self._send("PUT", self.own, self.begin_upload(), kind, file, digest=digest)
         return digest, size
+
+    def begin_upload(self) -> str:
+        """Returns where to send the blob."""
+        begun = self._send("POST", self.own, "blobs/uploads/")
+        return urljoin(begun.url, begun.headers["Location"])
 
     @contextmanager
     def download(self, layer: Layer) -> Iterator[IO[bytes]]:

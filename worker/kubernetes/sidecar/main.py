@@ -128,9 +128,9 @@ class Sidecar:
 
 
 class Server:
-    def __init__(self, secret_digest: str, patience: float) -> None:
+    def __init__(self, secret_digest: str, sandboxes: int, patience: float) -> None:
         self._secret_digest, self._sidecar = secret_digest, Sidecar()
-        self._deadline = time.monotonic() + patience
+        self._absent, self._deadline = sandboxes, time.monotonic() + patience
 
     def run(self) -> None:
         inits = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -151,6 +151,9 @@ class Server:
         sandbox.folders = dict(zip(paths, descriptors, strict=False))
         sandbox.started_ns = time.time_ns()
         sandbox.called.set()
+        self._absent -= 1
+        if not self._absent:
+            self._deadline = time.monotonic() + SILENCE_SECONDS
 
     def _serve_worker(self, worker: socket.socket) -> None:
         """The sandboxes share this loopback, so each connection must begin with the secret."""
@@ -208,10 +211,10 @@ def _thread(target: Callable[..., None], *arguments: object) -> None:
     threading.Thread(target=target, args=arguments, daemon=True).start()
 
 
-def main(secret_digest: str, patience: float) -> None:
-    """`patience` is how long it waits for the worker's first word."""
+def main(secret_digest: str, sandboxes: int, patience: float) -> None:
+    """The worker comes once the pod's sandboxes are up, which may take `patience` seconds."""
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     sys.setrecursionlimit(4 * files.LONGEST_PATH)
-    Server(secret_digest, patience).run()
+    Server(secret_digest, sandboxes, patience).run()
