@@ -32,6 +32,9 @@ ENV STORAGE_DRIVER=overlay
 COPY images/tools/install_init.sh /tmp/
 COPY worker/sandbox/init /tmp/init
 COPY worker/kubernetes/sidecar /usr/local/lib/sweepyard/sidecar
+# Every pod pays for what is not compiled, and for each file that it copies.
 RUN cat /tmp/init/* /usr/local/lib/sweepyard/sidecar/* | sha256sum | cut -c-64 >/sources \
- && python3 -m compileall -q --invalidation-mode unchecked-hash /usr/local/lib/sweepyard \
- && mkdir /.sweepyard && . /tmp/install_init.sh && install_init
+ && python3 -m compileall -q /usr/lib/python3.*/ /usr/local/lib/sweepyard \
+ && mkdir /.sweepyard && . /tmp/install_init.sh && install_init \
+ && find /.sweepyard -type f -path '*/encodings/*' \
+      ! -name '__init__.*' ! -name 'aliases.*' ! -name 'ascii.*' ! -name 'utf_8.*' -delete

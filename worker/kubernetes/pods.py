@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 from typing import TypeVar
 
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
@@ -83,8 +84,10 @@ class Pods:
             yield
         finally:
             self.held.discard(path)
+            # At once, since a pod's processes end with the worker's connection to it.
+            delete = partial(self._api.call, "DELETE", path, gracePeriodSeconds="0")
             with suppress(ApiError):
-                await asyncio.shield(asyncio.to_thread(self._api.call, "DELETE", path))
+                await asyncio.shield(asyncio.to_thread(delete))
 
     async def _create(
         self, resource: str, manifest: Json, first: bool, note: Callable[[str | None], None]

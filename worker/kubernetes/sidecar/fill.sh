@@ -3,20 +3,24 @@
 set -eu
 READY=.sweepyard-ready
 
-# /copies may be a folder on the node, which all of its pods share.
-exec 9</copies
-flock 9
-for each; do
-    copy=/copies/${each%%=*}
-    if [ ! -e "$copy/$READY" ]; then
+copy() { cp --archive --no-target-directory "$1" "$2"; }
+
+# All of the node's pods share /copies, and each renews the mark of what it uses.
+copy_to_node() (
+    flock 9
+    if [ ! -e "$2/$READY" ]; then
         for unused in $(find /copies -mindepth 2 -maxdepth 2 -name $READY -mtime +7); do
             rm "$unused"
             rm -r "${unused%/*}"
         done
-        cp --archive --no-target-directory "${each#*=}" "$copy"
-        [ -z "${ON_NODE:-}" ] || sync --file-system "$copy"
+        copy "$1" "$2"
+        sync --file-system "$2"
     fi
-    : >"$copy/$READY"
+    : >"$2/$READY"
+) 9</copies
+
+for each; do
+    copy${ON_NODE:+_to_node} "${each#*=}" "/copies/${each%%=*}"
 done
 
 # A new volume is as Docker makes one: empty, and root's.
