@@ -9,6 +9,7 @@ import os
 import random
 import subprocess
 import time
+import tomllib
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -25,14 +26,13 @@ from sweepyard.orchestrator.settings import load_settings
 from sweepyard.orchestrator.spec.task import Network
 from sweepyard.worker.backend import SandboxSpec
 from sweepyard.worker.backends import open_backend
-from sweepyard.worker.bundles.inputs import BuildInputs
+from sweepyard.worker.docker.bundles import KEY
 from sweepyard.worker.kubernetes.api import OWNER
 from sweepyard.worker.kubernetes.pods import Pods
 from sweepyard.worker.sandbox.sandbox import Command
 from tests.cluster.deployment import BUCKET, client_variables, on_a_cluster, sandbox_pods
 from tests.cluster.namespaces import cluster_folder
 from tests.cluster.node import await_api_server, kill_api_server, kubectl
-from tests.harness_folders import resolve
 from tests.servers import s3_client
 from tests.waiting import wait_until
 from tests.worker.trials import open_bench
@@ -57,8 +57,10 @@ def main(pods: int, rounds: int, trials: int, seed: int) -> None:
 
 async def compare_rates(count: int, rounds: int) -> bool:
     """Each is timed from the first request until the last pod is gone, in turns."""
+    config = tomllib.loads((cluster_folder() / "manifests/config.toml").read_text())
+    shipped = config["sandbox"]["kubernetes"]
     (scratch := cluster_folder() / f"rates-{os.getpid()}").mkdir()
-    async with open_bench(scratch) as bench:
+    async with open_bench(scratch, shipped) as bench:
         image, sandboxes, task = await bench.backend.base_image(), bench.sandboxes, bench.task()
         pods = Pods(bench.backend.api, "bare", 600)
 
@@ -130,14 +132,11 @@ def _node_is_clear() -> bool:
 
 
 async def pack_bundle(folder: Path) -> None:
-    """On Docker, since the cluster can reach no package index. Workers take it from the archive."""
-    settings, recipe = (
-        load_settings(),
-        resolve(HARNESS, store=open_store(str(folder / "packs"))).recipe,
-    )
-    volume = json.loads(sweepyard("harness", "build", HARNESS, "--json"))["volume"]
+    """The harness's dependencies, on Docker, since the cluster can reach no package index."""
+    settings = load_settings()
+    volume = json.loads(sweepyard("harness", "build", HARNESS, "--json"))[0]["volume"]
     async with open_backend(settings, open_store(str(folder)), "packer", nullcontext) as backend:
-        key = BuildInputs.of(recipe, backend.machine.arch).key
+        key = backend.engine.api.inspect_volume(volume)["Labels"][KEY]
         with (folder / f"{key}.bundle").open("wb") as file:
             await backend.bundles.pack(volume, file)
 
