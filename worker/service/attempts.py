@@ -160,8 +160,11 @@ class Attempts:
             )  # The containers go while it is archived.
             try:
                 member.spool.finish(record)
-                if held.refusal:
+                if held.refusal and held.refusal.model in plan.called_models(assignment.trial.cell):
                     await self._refuse(lease, held.refusal)
+                else:
+                    # The scheduler heeds only the plan's models, and would send it back for ever.
+                    held.refusal = None
                 settlement = await self._archive(member.spool, held, plan, record)
             finally:
                 await removal

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from sweepyard.orchestrator.archive import layout
-from sweepyard.orchestrator.spec.model import Credentials
+from sweepyard.orchestrator.spec.model import Credentials, Model
+from sweepyard.orchestrator.spec.outcome import Outcome
 from sweepyard.orchestrator.spec.plan import Conditions, Limits
 from sweepyard.orchestrator.spec.result import Attempt
 from sweepyard.worker.service.attempts import Attempts
@@ -70,6 +71,19 @@ async def test_a_message_that_comes_twice_runs_once(fleet, taker, lease):
     await taker.take(lease, lease)
     assert taker.ran == [lease.attempt]
     assert [each.outcome for each in fleet.archive.attempts("s", lease.trial)] == ["completed"]
+
+
+async def test_a_refusal_of_a_model_that_the_plan_does_not_list_ends_the_trial(
+    fleet, spool, lease, monkeypatch
+):
+    async def refused(self, assignment, _):
+        assignment.reporter.key_refused(Model(use="openai/other", label="other"), "Bad key.")
+        failed = {"outcome": Outcome.PROVIDER_ERROR, "reward": None}
+        return finished(assignment.reporter.lease).model_copy(update=failed)
+
+    monkeypatch.setattr(Worker, "_run", refused)
+    await Worker(fleet, spool).take(lease)
+    assert (fleet.sweep().state, fleet.sweep().unscored, fleet.dispatch()) == ("done", 1, [])
 
 
 async def test_a_trial_whose_history_is_damaged_is_given_up_and_its_sweep_ends(fleet, taker, lease):
