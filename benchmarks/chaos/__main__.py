@@ -40,7 +40,7 @@ def main(trials: int, rounds: int, seed: int) -> None:
     )
     tools = asyncio.run(images.get("tools")).reference
     with own_dockerd(folder / "disk") as engine:
-        engine.copy_images(tools, *filter(partial(find, host.api), [STAND_IN]))
+        engine.copy_images(tools, *filter(partial(find, host), [STAND_IN]))
         with running_rig(folder, engine) as rig:
             ordeal = Ordeal(rig, folder, trials, seed)
             findings = ordeal.run(

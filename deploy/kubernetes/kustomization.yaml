@@ -4,7 +4,7 @@ kind: Kustomization
 namespace: sweepyard
 resources: [namespace.yaml, redis.yaml, worker.yaml, dashboard.yaml, scaling.yaml]
 images:
-  - {name: sweepyard, newName: registry.example.com/sweepyard, newTag: 0.2.0}
+  - {name: sweepyard, newName: registry.example.com/sweepyard, newTag: 0.3.0}
 configMapGenerator:
   - name: sweepyard
     literals: [SWEEPYARD_ARCHIVE=s3://my-bucket/sweepyard]
