@@ -125,6 +125,7 @@ setup_minio() { quietly minio --version || from_conda minio minio-server; }
 
 # Not on the PATH: only `make podman` runs it, with the system's runc and iptables.
 setup_podman() {
+  setup_minio
   [[ -x $TOOLS/podman/bin/podman ]] && return
   say "installing podman from conda-forge into .tools/"
   .venv/bin/python deploy/conda_install.py "$TOOLS/podman" 'podman>=5'

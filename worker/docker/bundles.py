@@ -6,6 +6,7 @@ only once, so of two processes that built one bundle, the first wins.
 """
 
 import asyncio
+import json
 import posixpath
 import re
 import tarfile
@@ -64,9 +65,18 @@ class BundleVolumes:
 
     async def unpack(self, volume: str, file: IO[bytes]) -> None:
         chunks = zstandard.ZstdDecompressor().read_to_iter(file, write_size=_CHUNK)
-        folder = posixpath.dirname(BUNDLE_MOUNT)
+        folder, name = posixpath.split(BUNDLE_MOUNT)
+        where = {"path": folder}
+        if self._engine.is_podman:  # It writes to a volume only if the path itself lies in one.
+            where = {"path": BUNDLE_MOUNT, "rename": json.dumps({name: "."})}
+
+        def copy(container: str) -> None:
+            path = f"/containers/{container}/archive"
+            if not (reply := self._engine.request("PUT", path, params=where, data=chunks)).ok:
+                raise ValueError(reply.text)
+
         try:
-            await self._mounted(volume, lambda each: self._api.put_archive(each, folder, chunks))
+            await self._mounted(volume, copy)
         except (APIError, zstandard.ZstdError) as error:
             raise ValueError(str(error)) from error
 

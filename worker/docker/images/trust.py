@@ -7,6 +7,7 @@ read-only root. It is made of COPY and ENV alone, because an image need not have
 import asyncio
 import hashlib
 import io
+import json
 import tarfile
 import tempfile
 from contextlib import suppress
@@ -57,7 +58,8 @@ class CertificateLayer:
 
     def _write_context(self, image: Image, context: Path) -> str:
         """Returns the Dockerfile."""
-        added = trust(self._certificates, image, self._bundle_of(image))
+        found, link_target = self._bundle_of(image)
+        added = trust(self._certificates, image, found)
         for name, content in {"bundle": added.bundle, **added.anchors}.items():
             (context / name).write_bytes(content)
             (context / name).chmod(0o644)
@@ -65,15 +67,16 @@ class CertificateLayer:
         platform = f"--platform={image.platform} " if image.emulated else ""
         lines = [
             f"FROM {platform}{image.reference}",
-            f"COPY bundle {added.bundle_path}",
+            # Podman would replace a link, and leave the file that it led to as it was.
+            f"COPY {json.dumps(['bundle', link_target or added.bundle_path])}",
             f"COPY *.crt {added.anchors_folder}",
             f"ENV {variables}" if variables else "",
             f"LABEL {_LABEL}={self._digest}",
         ]
         return "\n".join(lines)
 
-    def _bundle_of(self, image: Image) -> tuple[str, bytes] | None:
-        """Its path and content."""
+    def _bundle_of(self, image: Image) -> tuple[tuple[str, bytes] | None, str]:
+        """Its path and content, and where that path leads if it is a link."""
         api = self._engine.api
         container = api.create_container(image.id, "true", labels=self._engine.labels)["Id"]
         try:
@@ -84,7 +87,7 @@ class CertificateLayer:
                         chunks, _ = api.get_archive(container, status["linkTarget"])
                     with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as tar:
                         if file := tar.extractfile(tar.getmembers()[0]):
-                            return path, file.read()
+                            return (path, file.read()), status["linkTarget"]
         finally:
             api.remove_container(container, v=True)
-        return None
+        return None, ""
