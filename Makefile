@@ -46,6 +46,9 @@ bench: ## Measure a trial's overhead beside Harbor, LiteLLM and bare Docker, and
 		--refresh-package sweepyard .
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.proxy_delay
+	$(BIN)/python -m benchmarks.large_calls
+	$(BIN)/python -m benchmarks.token_calls
+	$(BIN)/python -m benchmarks.batch_start
 	$(BIN)/python -m benchmarks.commands
 
 chaos: ## Run 1,000 trials on three workers, under every fault (needs root)

@@ -218,6 +218,8 @@ class HarnessDialect(Dialect):
     """Like `passed_headers`, the harness's own go to a provider of the same dialect."""
     conversation_key: ClassVar[str] = "messages"
     stream_end: ClassVar[bytes] = b""
+    opens_strictly: ClassVar[bool] = False
+    """Whether its SDKs refuse a stream that begins with a keep-alive."""
     keep_alive: ClassVar[bytes]
     """An event that says nothing. Harnesses time the gaps between events, and skip comments."""
 

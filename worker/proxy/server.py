@@ -17,7 +17,7 @@ from sweepyard.orchestrator.dialects import harness_dialects
 from sweepyard.orchestrator.dialects.dialect import Endpoint, HarnessDialect
 from sweepyard.orchestrator.dialects.openai_chat import DIALECT as CHAT
 from sweepyard.orchestrator.dialects.payload import JSON_TYPE, Json, parse
-from sweepyard.worker.proxy import heap
+from sweepyard.worker import heap
 from sweepyard.worker.proxy.access import Access
 from sweepyard.worker.proxy.calls.delivery import EVENT_STREAM, Caller
 from sweepyard.worker.proxy.upstreams.upstream import Request

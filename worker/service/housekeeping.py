@@ -18,7 +18,7 @@ from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.settings import Settings, load_settings
 from sweepyard.worker.backend import Backend, Removable
 from sweepyard.worker.backends import open_backend
-from sweepyard.worker.service.heap import trim_heap
+from sweepyard.worker.heap import trim_heap
 from sweepyard.worker.service.member import Member
 from sweepyard.worker.service.outages import Chore
 from sweepyard.worker.service.spool import local_workers

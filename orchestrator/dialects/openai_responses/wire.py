@@ -52,6 +52,7 @@ class Responses(HarnessDialect):
     essential = ("model", "stream", "input", "tools", "tool_choice", "store")
     setting_groups = ("reasoning",)
     conversation_key = "input"
+    opens_strictly = True
     keep_alive = sse.encode({"type": "keepalive", "sequence_number": 0}, "keepalive")
     endpoints: ClassVar = {
         Endpoint.TURN: "/responses",

@@ -103,6 +103,18 @@ async def test_keep_alives_survive_translation(start, provider, monkeypatch, api
         assert b"look." in await response.read()
 
 
+async def test_a_slow_responses_stream_opens_with_its_own_first_event(start, provider, monkeypatch):
+    monkeypatch.setattr(delivery, "_KEEP_ALIVE_SECONDS", 0)
+    (created, *rest), heard = wire.REPLIES["openai-responses"].stream(), asyncio.Event()
+    provider.script.append(streams(created, heard, *rest))
+    attempt = await start("openai-responses")
+
+    async with attempt.request(*request_in("openai-responses", "Hello", stream=True)) as response:
+        assert (await response.content.readany()).startswith(created)
+        heard.set()
+        assert b"look." in await response.read()
+
+
 @pytest.mark.parametrize(
     ("turns", "window", "flagged"),
     [([8000], 4096, True), ([3000, 3400, 4300], 4096, True), ([3000, 4300, 9000], 10**6, False)],

@@ -149,18 +149,30 @@ class Delivery:
                     raise from_error(_NO_OUTPUT)
             held += frames
             # A provider may still turn the call away after its preamble. Then another try is made.
-            if held and (self.committed or not all(self._is_preamble(f.event) for f in held)):
+            is_due = self.committed or (self._must_open and self._is_keep_alive_due)
+            if held and (is_due or not all(self._is_preamble(f.event) for f in held)):
                 yield held
                 held = []
             if answering:
                 self._assemble(frames)  # Only now, so that the harness has not waited for this.
-            if self._request.stream and time.monotonic() - self._written_at > _KEEP_ALIVE_SECONDS:
+            if self._is_keep_alive_due and not self._must_open:
                 # The provider is alive, but nothing that it sent has reached the harness.
                 opens = self._provider is not self._harness and not self._caller.streaming
                 opening = self._harness.opening(self._notes) if opens else b""
                 await self._stream(opening + self._harness.keep_alive)
         if not self._received.finished:
             raise Failure(Cause.OUTAGE, 502, "The provider's stream ended too soon.")
+
+    @property
+    def _is_keep_alive_due(self) -> bool:
+        return self._request.stream and time.monotonic() - self._written_at > _KEEP_ALIVE_SECONDS
+
+    @property
+    def _must_open(self) -> bool:
+        """Whether the provider's own first event has yet to go to a harness that takes no other."""
+        return (
+            self._provider is self._harness and self._harness.opens_strictly and not self.committed
+        )
 
     def _is_preamble(self, event: Json) -> bool:
         return self._provider.is_preamble(event) or event.get("choices") == []

@@ -1,7 +1,4 @@
-"""Lets one large call use the memory that the last one freed.
-
-glibc maps each large block afresh, and the page faults then take as long as the call's real work.
-"""
+"""When glibc keeps freed memory, and when it gives it back. Other C libraries are left alone."""
 
 import asyncio
 import ctypes
@@ -11,14 +8,18 @@ LARGE_BYTES = 4 * 2**20
 _IDLE_SECONDS = 10
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _LIBC = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_LIBC, "gnu_get_libc_version")
 
 _release: asyncio.TimerHandle | None = None
 
 
 def keep_freed_memory() -> None:
-    """Until no large call has come for a while. Other C libraries are left as they are."""
+    """Lets one large call use what the last one freed, until none has come for a while.
+
+    glibc maps each large block afresh, and the page faults take as long as the call's real work.
+    """
     global _release
-    if not hasattr(_LIBC, "gnu_get_libc_version"):
+    if not _IS_GLIBC:
         return
     if _release:
         _release.cancel()
@@ -26,7 +27,15 @@ def keep_freed_memory() -> None:
     _release = asyncio.get_running_loop().call_later(_IDLE_SECONDS, _give_back)
 
 
+async def trim_heap() -> None:
+    """glibc keeps freed pages in a heap for each thread, so a busy worker would slowly grow."""
+    if _IS_GLIBC and not _release:
+        await asyncio.to_thread(_LIBC.malloc_trim, 0)
+
+
 def _give_back() -> None:
+    global _release
+    _release = None
     _tune(most_maps=65_536, spare_bytes=LARGE_BYTES)
     _LIBC.malloc_trim(0)
 
