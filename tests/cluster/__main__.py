@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from tests.cluster.deployment import on_a_cluster
+from tests.cluster.namespaces import OUTSIDE
 
 # These ask the engine itself. The tests in this folder ask the cluster the same.
 _ON_DOCKER_ALONE = (
@@ -16,10 +17,17 @@ _ON_DOCKER_ALONE = (
     "test_an_engine_that_keeps_containers_apart_is_named",
 )
 _CONTRACT = ("tests/worker", "-m", "contract", "-k", f"not ({' or '.join(_ON_DOCKER_ALONE)})")
+_AT_ONCE = ("-n", str(len(OUTSIDE)))  # They mostly wait for pods.
+_RUNS = (
+    (*_CONTRACT, *_AT_ONCE),
+    ("tests/cluster/test_building.py", "tests/cluster/test_pods.py", *_AT_ONCE),
+    # These change the whole cluster.
+    ("tests/cluster/test_deployment.py", "tests/cluster/test_faults.py"),
+)
 
 
 def main():
-    runs = [sys.argv[1:]] if sys.argv[1:] else [_CONTRACT, ["tests/cluster"]]
+    runs = [sys.argv[1:]] if sys.argv[1:] else _RUNS
     return max([subprocess.call([sys.executable, "-m", "pytest", *each]) for each in runs])
 
 

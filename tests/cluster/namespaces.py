@@ -15,8 +15,8 @@ from tests.waiting import wait_until
 FOLDER = "TEST_CLUSTER"
 """The variable that names the cluster's folder, to every process inside."""
 NODE = "10.213.0.1"
-OUTSIDE = "10.213.0.2"
-"""Another address of the node's, at which a test may stand in for the world."""
+OUTSIDE = ("10.213.0.2", "10.213.0.3", "10.213.0.4", "10.213.0.5")
+"""More of the node's addresses, at which tests stand in for the world: one for each process."""
 REGISTRY = f"{NODE}:5000"
 REPOSITORY = f"{REGISTRY}/sweepyard"
 # With so small a share, a node of two cores holds as many pods as a real one.
@@ -87,7 +87,7 @@ def isolate(folder):
     _run("mount", "--make-rshared", "/")
     _run("ip", "link", "set", "lo", "up")
     _run("ip", "link", "add", "node", "up", "type", "bridge")
-    for address in (NODE, OUTSIDE):
+    for address in (NODE, *OUTSIDE):
         _run("ip", "address", "add", f"{address}/32", "dev", "node")
 
 

@@ -1,10 +1,6 @@
 """What is particular to sandboxes that are pods."""
 
-import asyncio
 import json
-from contextlib import asynccontextmanager
-
-import pytest
 
 from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
@@ -13,7 +9,7 @@ from sweepyard.worker.backend import SandboxSpec
 from sweepyard.worker.kubernetes.sidecar.main import PORT
 from sweepyard.worker.sandbox.sandbox import Command, shell
 from tests.cluster.deployment import pods_of
-from tests.cluster.node import await_api_server, kill_api_server, kubectl
+from tests.cluster.node import kubectl
 from tests.worker.trials import open_bench, scoring, script, until
 
 COMPOSE = "environment/docker-compose.yaml"
@@ -22,14 +18,6 @@ COMPOSE = "environment/docker-compose.yaml"
 async def output_of(sandbox, commands):
     await sandbox.run(Command(shell(commands)), (said := bytearray()).extend)
     return said.decode()
-
-
-@asynccontextmanager
-async def in_the_agents_turn(bench, **task):
-    ran, assignment, running = bench.start(bench.task(solution="echo began; sleep 600", **task))
-    await until((ran.folder / layout.HARNESS_LOG).exists)
-    yield ran, assignment
-    await running
 
 
 async def test_a_sandbox_is_confined_and_nothing_of_it_reaches_the_pods_log(bench):
@@ -111,29 +99,6 @@ async def test_a_bundle_is_built_once_and_may_be_mounted_from_the_node(tmp_path)
     async with open_bench(tmp_path, {"node_cache": "/var/lib/bundles"}) as bench:
         first, second = [await bench.run(bench.task(), harness) for _ in range(2)]
     assert (first.score, first.text()) == (("completed", 1), second.text())
-
-
-@pytest.mark.parametrize("loss", ["eviction", "deletion", "drain", "the API server"])
-async def test_a_lost_pod_is_not_the_agents_doing(bench, loss):
-    async with in_the_agents_turn(bench) as (ran, _):
-        (name,) = (pod["metadata"]["name"] for pod in pods_of(bench))
-        if loss == "eviction":
-            eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-            path = f"/api/v1/namespaces/sweepyard/pods/{name}/eviction"
-            kubectl("create", "--raw", path, "--filename", "-", input=json.dumps(eviction))
-        elif loss == "deletion":
-            kubectl("delete", "pod", name, "--force")
-        elif loss == "drain":
-            only = ["--pod-selector", "app=sandbox", "--force", "--delete-emptydir-data"]
-            await asyncio.to_thread(kubectl, "drain", "node", *only)
-            kubectl("uncordon", "node")
-        else:
-            kill_api_server()
-    assert (ran.score, ran.attempt.tried_again) == (("infra_error", None), True)
-    await_api_server()
-    cleaner = bench.backend.cleaner
-    cleaner.remove(cleaner.stopped())
-    assert pods_of(bench) == []
 
 
 async def test_a_side_service_that_is_deleted_costs_the_agent_nothing(bench):

@@ -1,5 +1,6 @@
 """A stand-in for the world outside a sandbox."""
 
+import os
 import subprocess
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -24,13 +25,14 @@ def web_server():
 
 @contextmanager
 def _on_the_node():
+    address = OUTSIDE[int(os.getenv("PYTEST_XDIST_WORKER", "0").removeprefix("gw"))]
     with TemporaryDirectory() as folder, ExitStack() as servers:
         Path(folder, "big").write_bytes(bytes(40 << 20))
         for port in (8000, 8001):
-            server = ThreadingHTTPServer((OUTSIDE, port), partial(Files, directory=folder))
+            server = ThreadingHTTPServer((address, port), partial(Files, directory=folder))
             Thread(target=servers.enter_context(server).serve_forever).start()
             servers.callback(server.shutdown)
-        yield OUTSIDE
+        yield address
 
 
 @contextmanager

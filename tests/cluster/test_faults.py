@@ -1,16 +1,25 @@
-"""Clusters that make a pod wait, refuse it, or cannot confine it."""
+"""Clusters that make a pod wait, refuse it, lose it, or cannot confine it."""
 
 import asyncio
+import json
 from contextlib import contextmanager
 
 import pytest
 
+from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.spec.plan import Limits
 from sweepyard.worker.kubernetes import manifests
 from sweepyard.worker.sandbox import firewall
 from tests.cluster.deployment import pods_of
-from tests.cluster.node import NAMESPACE, apply, kubectl, resource
+from tests.cluster.node import (
+    NAMESPACE,
+    apply,
+    await_api_server,
+    kill_api_server,
+    kubectl,
+    resource,
+)
 from tests.worker.trials import open_bench, until
 
 SEPARATE = 'artifacts = ["/workspace"]\n[verifier]\nenvironment_mode = "separate"\n'
@@ -112,3 +121,28 @@ async def test_a_slip_in_the_settings_is_named_at_the_start(tmp_path, settings, 
     with pytest.raises(BadInput, match=said):
         async with open_bench(tmp_path, settings):
             pass
+
+
+@pytest.mark.parametrize("loss", ["eviction", "deletion", "drain", "the API server"])
+async def test_a_lost_pod_is_not_the_agents_doing(bench, loss):
+    ran, _, running = bench.start(bench.task(solution="echo began; sleep 600"))
+    await until((ran.folder / layout.HARNESS_LOG).exists)
+    (name,) = (pod["metadata"]["name"] for pod in pods_of(bench))
+    if loss == "eviction":
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        path = f"/api/v1/namespaces/sweepyard/pods/{name}/eviction"
+        kubectl("create", "--raw", path, "--filename", "-", input=json.dumps(eviction))
+    elif loss == "deletion":
+        kubectl("delete", "pod", name, "--force")
+    elif loss == "drain":
+        only = ["--pod-selector", "app=sandbox", "--force", "--delete-emptydir-data"]
+        await asyncio.to_thread(kubectl, "drain", "node", *only)
+        kubectl("uncordon", "node")
+    else:
+        kill_api_server()
+    await running
+    assert (ran.score, ran.attempt.tried_again) == (("infra_error", None), True)
+    await_api_server()
+    cleaner = bench.backend.cleaner
+    cleaner.remove(cleaner.stopped())
+    assert pods_of(bench) == []
