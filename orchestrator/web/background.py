@@ -37,9 +37,10 @@ class Background:
             self._pages.remove(page)
 
     def _run(self) -> None:
-        while True:
-            with suppress(ArchiveUnavailable, BadInput):  # The page that needs it will say so.
-                self._jobs.get()(self._wait)
+        with suppress(RuntimeError):  # A thread pool takes no work once the process is exiting.
+            while True:
+                with suppress(ArchiveUnavailable, BadInput):  # The page that needs it will say so.
+                    self._jobs.get()(self._wait)
 
     def _wait(self) -> None:
         while self._pages or time.monotonic() < self._busy_until:

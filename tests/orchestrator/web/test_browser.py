@@ -41,6 +41,9 @@ async def test_filters_keys_and_search_lead_to_addresses_that_can_be_shared(tab,
     await tab.locator("select[name=harness]").select_option("harness-1")
     await tab.get_by_role("button", name="Filter").click()
     await tab.wait_for_url("**/trials?harness=harness-1")
+    await tab.go_back()
+    await expect(tab.locator("select[name=harness]")).to_have_value("")
+    await tab.go_forward()
     await tab.get_by_role("button", name="Reward").click()
     await expect(tab.locator("tbody tr").first).to_contain_text("1.000")
 
