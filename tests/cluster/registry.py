@@ -43,7 +43,8 @@ def copy_image(registries, name, tag, **changes):
     """Uncompressed, which is quickest."""
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
-            ["docker", "save", "--output", (saved := Path(folder, "tar")), name], check=True
+            ["docker", "save", "--output", (saved := Path(folder, "tar")), f"{name}:latest"],
+            check=True,
         )
         with tarfile.open(saved) as tar:
             (manifest,) = json.load(tar.extractfile("manifest.json"))
