@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
+from urllib.request import urlopen
 
 import tomli_w
 import yaml
@@ -17,6 +19,7 @@ from tests.cluster.node import NAMESPACE, Node, kubectl, write_kubeconfig
 from tests.cluster.registry import fill_registry
 from tests.deploy.checkout import ROOT
 from tests.servers import s3_client
+from tests.waiting import wait_until
 
 BUCKET = "cluster"
 
@@ -57,6 +60,7 @@ def _start_s3(folder):
     env = {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password, "MINIO_UPDATE": "off"}
     command = ["minio", "server", "--quiet", "--address", f"{NODE}:9000", folder / "s3"]
     subprocess.Popen(command, env=os.environ | env | {"MINIO_BROWSER": "off"})
+    wait_until(lambda: _answers(f"http://{NODE}:9000/minio/health/cluster"))
     return {
         "AWS_ENDPOINT_URL": f"http://{NODE}:9000",
         "AWS_ACCESS_KEY_ID": user,
@@ -64,6 +68,12 @@ def _start_s3(folder):
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
+
+
+def _answers(url):
+    with suppress(OSError), urlopen(url):
+        return True
+    return False
 
 
 def _deploy(folder, node, s3):
