@@ -7,6 +7,7 @@ import uuid
 from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from structlog.testing import capture_logs
@@ -271,24 +272,29 @@ async def test_a_recipe_that_cannot_be_built_in_two_is_built_whole(worker, store
 
 
 _STARTS_SLOWLY = """
-const fs = require("fs"), os = require("os");
+const fs = require("fs");
 try { fs.writeFileSync(`${__dirname}/litter`, ""); } catch {}
-fs.writeFileSync(`${process.env.SWEEPYARD_CACHE_DIR}/interfaces`, Object.keys(os.networkInterfaces()).join());
+fs.writeFileSync(`${process.env.SWEEPYARD_CACHE_DIR}/made`, "once");
 fetch(process.env.OPENAI_BASE_URL, {method: "POST"}).then(() => require("./late.js"));
 setInterval(() => {}, 1000);
-"""  # noqa: E501
+"""
 
 
 @pytest.mark.heavy
-async def test_a_node_harness_starts_from_a_cache_that_its_commands_know_nothing_of(worker, recipe):
+async def test_a_node_harness_starts_from_a_cache_that_its_commands_know_nothing_of(
+    worker, recipe, monkeypatch
+):
+    network = Mock(wraps=worker.sandboxes.network)
+    monkeypatch.setattr(worker.sandboxes, "network", network)
     files = {"a.js": _STARTS_SLOWLY, "late.js": "require('child_process').execSync('env > /tmp/e')"}
     run = 'exec node "$SWEEPYARD_HARNESS_DIR/a.js"'
     bundle = await worker.bundles.get(recipe(files, runtime="node", run=run))
+    assert [call.args[0].mode for call in network.call_args_list] == ["public", "none"]
 
     late = "HOME=/tmp NODE_DEBUG_NATIVE=COMPILE_CACHE ../bin/node late.js 2>&1"
     said = await output_of(worker, bundle, f"{late}; grep -c '^NODE_[OC]' /tmp/e")
-    kept = await output_of(worker, bundle, "cat ../cache/interfaces; test -e litter && echo litter")
+    kept = await output_of(worker, bundle, "cat ../cache/made; test -e litter && echo litter")
 
     assert re.search(r"late\.js was accepted", said)
     assert said.endswith("\n0\n")
-    assert kept == "lo"
+    assert kept == "once"
