@@ -71,10 +71,13 @@ async def test_a_snapshot_has_each_kind_of_change(bench):
 
 
 async def test_a_fork_bomb_is_held_to_the_limit_on_processes(tmp_path):
-    flood = "exec 2>&-; for n in $(seq 300); do sleep 600 & done; sleep 2; pgrep -cx sleep"
+    """It waits and counts with the shell's own commands, since a new process would be killed."""
+    flood = """exec 2>&-; mkfifo /tmp/never; for n in $(seq 300); do sleep 600 & done
+        for n in {1..100}; do set -- /proc/[0-9]*; (($# > 50)) && read -t 0.2 <>/tmp/never; done
+        echo $#; kill -KILL -1"""
     async with open_bench(tmp_path, processes=50) as bench:
-        ran = await bench.run(bench.task(solution=flood + "; pkill sleep", test=scoring("true")))
-    assert 40 < int(ran.text().split()[-1]) < 50
+        ran = await bench.run(bench.task(solution=flood, test=scoring("true")))
+    assert 40 < int(ran.text()) <= 50
 
 
 async def test_a_services_mounts_and_limits_reach_its_pod(bench):
