@@ -45,7 +45,7 @@ _LEAST_SHARE = 0.6
 @benchmark(__doc__)
 @click.option("--pods", default=24, help="In each round of the rates.")
 @click.option("--rounds", default=3)
-@click.option("--trials", default=200, help="Of the sweep.")
+@click.option("--trials", default=200, help="Of the sweep. With few, one may meet 4 faults.")
 @click.option("--seed", default=1)
 def main(pods: int, rounds: int, trials: int, seed: int) -> None:
     def inside() -> int:
@@ -178,6 +178,8 @@ def sweep_under_faults(trials: int, seed: int) -> bool:
     results = subprocess.run([SWEEPYARD, "wait", name, "--json"], stdout=subprocess.PIPE).stdout
     with suppress(AssertionError):  # What is not gone by then is counted below.
         wait_until(lambda: not sandbox_pods())
+    for each in (each for each in json.loads(results) if each["reward"] is None):
+        print(f"No reward: {each['task']} on {each['model']}, {each['outcome']}: {each['error']}")
     found = audit(s3, BUCKET, name, json.loads(results), 2 * TASKS * repeats)
     found["pods_left"] = len(sandbox_pods())
     print_table(
