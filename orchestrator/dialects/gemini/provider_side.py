@@ -24,6 +24,7 @@ _FINISH_REASONS = dict.fromkeys(("MAX_TOKENS", "CONTINUATION"), "length") | dict
     "content_filter",
 )
 _MODES = {choice: mode for mode, choice in TOOL_CHOICES.items()}
+_GO_ON = {"role": "user", "parts": [{"text": "Continue."}]}
 _LEVELS = {"none": "minimal", "xhigh": "high", "max": "high"}
 
 
@@ -119,8 +120,11 @@ def _contents(messages: list[Json], notes: Notes) -> list[Json]:
         elif parts:
             contents.append({"role": "model" if role == "assistant" else "user", "parts": parts})
         previous = role
-    if contents and contents[0]["role"] == "model":  # As after some harnesses' compaction.
-        contents.insert(0, {"role": "user", "parts": [{"text": "Continue."}]})
+    # After some harnesses' compaction, the first turn or the last is the model's.
+    if contents and contents[0]["role"] == "model":
+        contents.insert(0, _GO_ON)
+    if contents and contents[-1]["role"] == "model":
+        contents.append(_GO_ON)
     return contents
 
 
