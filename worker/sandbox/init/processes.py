@@ -217,6 +217,7 @@ class _Process(loop.ChannelEnd):
             self.sink = None
 
     def close(self) -> None:
+        signal_quietly(self._pid, _signal.SIGKILL)  # One that was just forked has no group yet.
         signal_quietly(-self._pid, _signal.SIGKILL)
 
     def exited(self, status: int) -> None:
