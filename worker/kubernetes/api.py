@@ -87,7 +87,8 @@ class Api:
 
     async def watch(self, resource: str, **query: str) -> AsyncIterator[Json]:
         """Yields events for a few minutes, beginning with one for each that exists."""
-        query |= {"watch": "1", "timeoutSeconds": str(_WATCH_SECONDS)}
+        # From the server's cache as it is. Asking for the newest can hold up the first event.
+        query |= {"watch": "1", "resourceVersion": "0", "timeoutSeconds": str(_WATCH_SECONDS)}
         async with (
             self._streaming() as (session, options),
             session.get(self.host + self.path(resource), params=query, **options) as reply,
