@@ -44,7 +44,9 @@ def test_calls_and_artifacts_can_be_read(sweepyard, printed, tmp_path):
     for result in printed:
         folder = tmp_path / result["trial"]
         assert len((folder / "calls.jsonl").read_text().splitlines()) == result["usage"]["calls"]
-        assert any((folder / "artifacts").iterdir()) == (result["reward"] == 1)
+        # Since 0.3 the task names its whole workspace as an artifact, changed or not.
+        only_changes = result["provenance"]["sweepyard_version"] in ("0.1.0", "0.2.0")
+        assert any((folder / "artifacts").iterdir()) == (result["reward"] == 1 or not only_changes)
     assert "-> bash" in sweepyard("show", "release", printed[0]["trial"]).stdout
 
 
