@@ -131,9 +131,8 @@ class Report(Frozen):
 
 def report_on(archive: Archive, sweeps: Sequence[str], question: Question | None = None) -> Report:
     plans = [archive.sweep_plan(name) for name in dict.fromkeys(sweeps)]
-    trials = pl.concat((annotated_frame(archive, plan) for plan in plans), how="diagonal_relaxed")
     decisions = {plan.name: archive.decision(plan.name) for plan in plans}
-    return build_report(trials, plans, question, decisions)
+    return build_report(annotated_frame(archive, *plans), plans, question, decisions)
 
 
 def build_report(

@@ -34,10 +34,12 @@ def sweep_frame(archive: Archive, plan: Plan) -> pl.DataFrame:
     return frame.with_columns(outcome=outcome)
 
 
-def annotated_frame(archive: Archive, plan: Plan) -> pl.DataFrame:
-    return with_annotations(
-        sweep_frame(archive, plan), Annotations(archive.store, plan.name).read()
+def annotated_frame(archive: Archive, *plans: Plan) -> pl.DataFrame:
+    frames = (
+        with_annotations(sweep_frame(archive, plan), Annotations(archive.store, plan.name).read())
+        for plan in plans
     )
+    return pl.concat(frames, how="diagonal_relaxed")
 
 
 def with_annotations(

@@ -4,7 +4,7 @@ import click
 
 from sweepyard.orchestrator.analysis.report import Question, report_on
 from sweepyard.orchestrator.analysis.task_scores import By
-from sweepyard.orchestrator.archive.frame import sweep_frame
+from sweepyard.orchestrator.archive.frame import annotated_frame, rows_where
 from sweepyard.orchestrator.archive.sweeps import Archive
 from sweepyard.orchestrator.cli.options.completion import sweep_names
 from sweepyard.orchestrator.cli.options.metric import metric_option
@@ -52,9 +52,10 @@ def report(
     question = Question(by=by, metric=metric, pool=pool, merge=merge, where=where)
     answer = report_on(archive, sweeps, question)
     causes = []
-    for name in answer.sweeps if failures else ():
-        trials = sweep_frame(archive, archive.plan(name))
-        causes.append(FailureReader(archive.store).failures(name, trials))
+    if failures:
+        trials = rows_where(annotated_frame(archive, *map(archive.plan, answer.sweeps)), where)
+        reader = FailureReader(archive.store)
+        causes = [reader.failures(name, trials.filter(sweep=name)) for name in answer.sweeps]
     if as_json:
         print_json({**dict(answer), "failures": causes} if failures else answer)
         return

@@ -1,5 +1,6 @@
 import pytest
 
+from sweepyard.orchestrator.archive.annotations import Annotations, annotation_of
 from sweepyard.orchestrator.archive.files import Listing
 from sweepyard.orchestrator.archive.frame import sweep_frame
 from sweepyard.orchestrator.archive.sweeps import Archive
@@ -28,6 +29,19 @@ def test_the_grouping_recovers_planted_causes(sweepyard, archive):
     assert found["contrasts"][0].startswith("harness-1 + acme/model-0 repeated one command")
     printed = sweepyard("report", "planted", "--failures").stdout
     assert printed.count("failed tests/test_parser.py::test_empty in task-0 ") == 2
+
+
+def test_where_picks_the_failures_too_though_one_sweep_has_no_annotation(sweepyard, archive):
+    plan, truth = planted_sweep(archive)
+    planted_sweep(archive, "other")
+    first, *_ = (each for each in plan.trials() if each.id in truth)
+    noted = annotation_of(archive.result(plan.name, first), "yes")
+    Annotations(archive.store, plan.name).add("odd", [noted])
+
+    found = sweepyard.json("report", "planted", "other", "--failures", "--where", "odd=yes")
+
+    assert [each["failed"] for each in found["failures"]] == [1, 0]
+    assert {it for group in found["failures"][0]["groups"] for it in group["trials"]} == {first.id}
 
 
 def test_reading_goes_on_where_it_stopped_and_a_sample_stands_for_the_whole(archive, monkeypatch):
