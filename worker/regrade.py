@@ -19,7 +19,7 @@ from sweepyard.orchestrator.archive.trees import DEFAULT_CAPS
 from sweepyard.orchestrator.secrets import Scrubber
 from sweepyard.orchestrator.spec.call import Call
 from sweepyard.orchestrator.spec.outcome import Fault, Outcome
-from sweepyard.orchestrator.spec.plan import Plan, Trial
+from sweepyard.orchestrator.spec.plan import Origin, Trial
 from sweepyard.orchestrator.spec.result import Attempt, Change
 from sweepyard.orchestrator.spec.task import Step, Task
 from sweepyard.worker.agents.agent import Agent
@@ -42,9 +42,7 @@ class EarlierAttempt:
         return [call for call in self.calls if call.role == "agent"]
 
 
-def earlier_attempt(plan: Plan, trial: Trial, store: Store) -> EarlierAttempt | None:
-    if (origin := plan.origin) is None:
-        return None
+def earlier_attempt(origin: Origin, trial: Trial, store: Store) -> EarlierAttempt:
     archive = Archive(store)
     if origin.trial:
         trial = find_trial(archive.plan(origin.sweep), origin.trial)

@@ -76,7 +76,9 @@ async def _attempt(
 
     plan, harness = assignment.plan, assignment.trial.cell.harness
     context = await _context(assignment, resources, recorder.scrubber)
-    earlier = await asyncio.to_thread(earlier_attempt, plan, assignment.trial, resources.store)
+    earlier = None
+    if origin := plan.origin:
+        earlier = await asyncio.to_thread(earlier_attempt, origin, context.trial, resources.store)
     regraded = earlier if earlier and earlier.kind == "regrade" else None
     model = None if regraded else assignment.trial.cell.model
     grant = Grant(
@@ -90,7 +92,7 @@ async def _attempt(
         limits=plan.conditions.limits,
         solution=solution,
         replay=earlier.calls if earlier and not regraded else None,
-        fork_at=plan.origin.at if plan.origin else None,
+        fork_at=origin.at if origin else None,
         scrubber=recorder.scrubber,
     )
     async with resources.proxy.session(grant) as session:
