@@ -6,6 +6,6 @@ RUN mkdir /opt/check && mv "$(realpath /usr/bin/python3)" /opt/check/interpreter
       printf '#!/bin/sh\necho "the task owns this"; exit 1\n' > /usr/bin/$decoy; \
       chmod +x /usr/bin/$decoy; \
     done \
- && useradd --create-home agent && chown agent /workspace
+ && useradd --create-home agent && install --directory --owner agent '/srv/other project'
 COPY . /opt/check
 RUN chmod -R a+rX /opt/check

@@ -1,6 +1,7 @@
 """What `harness check` proves: a small task for each promise, and the verdict on its trial."""
 
 import json
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ class Check:
     solution: str = _SOLUTION
     test: str = _TEST
     user: str = "root"
+    workdir: str = "/workspace"
     environment: dict[str, Any] = field(default_factory=dict)
     """Keys of task.toml's [environment]."""
     reward: float = 1
@@ -72,13 +74,13 @@ class Check:
         config = {
             "agent": {"user": self.user},
             "verifier": {"user": "root"},
-            "environment": {"workdir": "/workspace", **self.environment},
+            "environment": {"workdir": self.workdir, **self.environment},
         }
         reward = f"if {self.test}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
         return {
             "task.toml": tomli_w.dumps(config),
             "instruction.md": self.rounds[0],
-            "tests/test.sh": f"#!/bin/sh\ncd /workspace\n{reward}\n",
+            "tests/test.sh": f"#!/bin/sh\ncd {shlex.quote(self.workdir)}\n{reward}\n",
         }
 
     def _in_rounds(self) -> dict[str, str]:
@@ -93,7 +95,7 @@ IDLE = Check("idle", reward=0)
 def solver_checks(recipe: Recipe) -> Iterator[Check]:
     """For mock/solver, with SYSTEM_PROMPT if the recipe takes one. Only what it declares."""
     yield Check("root")
-    yield Check("other-user", user="agent")
+    yield Check("other-user", user="agent", workdir="/srv/other project")
     yield Check("long-prompt", (_LONG_PROMPT,), sends=(_LONG_PROMPT,), may_refuse=True)
     if recipe.shell_tool:
         yield Check(
