@@ -38,17 +38,17 @@ def test_a_finished_trial_opens_in_a_terminal_as_the_agent_left_it(sweepyard, tm
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (31, 97))
     with sweepyard.start("shell", "s", "t", stdin=theirs, stdout=theirs) as shell:
-        seen = b""
 
         def type_and_expect(typed, expected):
-            nonlocal seen
             os.write(ours, typed)
+            seen = b""
             while expected not in seen:
                 seen += os.read(ours, 1024)
 
         type_and_expect(b"", b"# ")
-        type_and_expect(b"echo is $(cat answer) $(stty size); sleep 600\n", b"is 42 31 97")
-        type_and_expect(b"\x03", b"^C")
+        # The program that is to be interrupted speaks, so that it is known to have started.
+        type_and_expect(b"echo is $(cat answer) $(stty size) > it; tail -f it\n", b"is 42 31 97")
+        type_and_expect(b"\x03", b"# ")
         os.write(ours, b"exit 3\n")
     assert shell.returncode == 3
     assert termios.tcgetattr(theirs)[3] & termios.ECHO
