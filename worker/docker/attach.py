@@ -17,6 +17,7 @@ from sweepyard.worker.sandbox.output import Output, Tail, discard
 
 _DOCKER_HEADER = Struct(">cxxBI")
 _STDOUT = b"\1"
+_STOP_SECONDS = 1
 
 
 @asynccontextmanager
@@ -26,6 +27,7 @@ async def attached(engine: Engine, config: dict[str, Any]) -> AsyncIterator["Att
         with closing(Attachment(container)) as attachment:
             await attachment.start(engine)
             yield attachment
+            await attachment.end_input()
 
 
 class Attachment(asyncio.Protocol):
@@ -37,6 +39,7 @@ class Attachment(asyncio.Protocol):
         self._upgraded: asyncio.Future[None] = loop.create_future()
         self._unparsed = bytearray()
         self._last_words = Tail()
+        self._input_ended = False
 
     async def start(self, engine: Engine) -> None:
         """Attaches first, so that no output is missed."""
@@ -50,8 +53,15 @@ class Attachment(asyncio.Protocol):
         await asyncio.to_thread(engine.api.start, self.container)
 
     def write(self, data: bytes) -> None:
-        if not self._transport.is_closing():
+        if not (self._input_ended or self._transport.is_closing()):
             self._transport.write(data)
+
+    async def end_input(self) -> None:
+        """Lets the container stop by itself, which costs the engine less than killing it."""
+        if self._transport.can_write_eof() and not self._transport.is_closing():
+            self._input_ended = True
+            self._transport.write_eof()
+            await asyncio.wait([self.lost], timeout=_STOP_SECONDS)
 
     def close(self) -> None:
         if hasattr(self, "_transport"):

@@ -72,7 +72,7 @@ def main() -> None:
 
 
 def _receive() -> None:
-    data = os.read(0, 1 << 20)
+    data = os.read(0, loop.CHUNK)
     if not data:
         os._exit(0)
     _unparsed.extend(data)
