@@ -96,3 +96,5 @@ def main() -> None:
     except (BadInput, ArchiveUnavailable) as error:
         click.echo(f"Error: {printable(str(error))}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Or the interpreter searches all of it for garbage on its way out.
