@@ -1,9 +1,12 @@
 """YAML whose scalars stay as typed, so that the label `1.10` or `no` is never 1.1 or false."""
 
+import json
 import re
 from typing import Any
 
 import yaml
+
+_ESCAPE = re.compile(r"(?i)\\(ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|.)")
 
 
 class Unquoted(str):
@@ -52,11 +55,18 @@ _Loader.add_constructor("!unquoted", lambda _, node: Unquoted(node.value))
 
 def load_yaml(text: str) -> Any:
     """Raises ValueError, naming the line."""
+    is_json = text.lstrip().startswith("{")
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(_ESCAPE.sub(_as_yaml, text) if is_json else text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
-        hint = ". Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.M) else ""
+        has_tabs = not is_json and re.search(r"^ *\t", text, re.M)
+        hint = ". Indent with spaces, not tabs." if has_tabs else ""
         raise ValueError(f"{error.problem}{line}{hint}") from error
     except yaml.YAMLError as error:
         raise ValueError(str(error).splitlines()[0]) from error
+
+
+def _as_yaml(escape: re.Match[str]) -> str:
+    """JSON escapes an emoji as two halves, which libyaml refuses."""
+    return json.loads(f'"{escape[0].lower()}"') if escape[1][1:] else escape[0]

@@ -78,7 +78,8 @@ def parse_document(text: str, syntax: Literal["toml", "yaml"], origin: str) -> d
         hint = ". Replace its no-break spaces with plain ones." if "\xa0" in text else ""
         if any(line.lstrip().startswith("//") for line in text.splitlines()):
             hint += ". Remove its // comments."
-        raise BadInput(f"{origin} is not valid {syntax.upper()}: {error}{hint}") from error
+        name = "JSON" if origin.lower().endswith(".json") else syntax.upper()
+        raise BadInput(f"{origin} is not valid {name}: {error}{hint}") from error
     except RecursionError:
         raise BadInput(f"{origin} is nested more than {MAX_DEPTH} deep, the limit.") from None
     return document

@@ -1,7 +1,8 @@
+import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sweepyard.orchestrator.errors import BadInput
@@ -98,6 +99,18 @@ def laughs(line):
 def test_a_bad_file_is_refused_with_its_cause(text, cause):
     with pytest.raises(BadInput, match=cause):
         sweep(text)
+
+
+@given(st.text(), st.sampled_from([None, "\t"]))
+@example("\N{WOMAN} \\ud83d\\udc69", None)
+def test_any_text_comes_back_from_json_as_python_writes_it(text, indent):
+    written = json.dumps({"key": [text]}, indent=indent)
+    assert parse_document(written, "yaml", "a.json") == {"key": [text]}
+
+
+def test_a_broken_json_file_is_called_json():
+    with pytest.raises(BadInput, match=r"a\.json is not valid JSON: .*\(line 3\)$"):
+        parse_document('{\n\t"a": 1\n\t"b": 2}', "yaml", "a.json")
 
 
 @pytest.mark.parametrize(
