@@ -1,6 +1,8 @@
 """Plans, attempts and results, over a store."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -162,10 +164,11 @@ class Archive:
 
     def results(self, plan: Plan, *, pending: bool = True) -> list[Result]:
         """One for every trial, in the plan's order."""
-        started, decision = self.started(plan), self.decision(plan.name)
-        trials = (trial for trial in plan.trials() if pending or trial.id in started)
-        results = (started.get(trial.id) or Result.of(plan.name, trial) for trial in trials)
-        return [as_decided(result, decision) for result in results]
+        with _collector_paused():
+            started, decision = self.started(plan), self.decision(plan.name)
+            trials = (trial for trial in plan.trials() if pending or trial.id in started)
+            results = (started.get(trial.id) or Result.of(plan.name, trial) for trial in trials)
+            return [as_decided(result, decision) for result in results]
 
     def started(self, plan: Plan) -> dict[str, Result]:
         """The results of the trials that have had an attempt, by trial id."""
@@ -226,3 +229,15 @@ class Archive:
         records = filter(layout.is_record, keys)
         attempts = filter(None, (read_record(self.store, Attempt, key) for key in records))
         return sorted(attempts, key=lambda attempt: (attempt.started_at, attempt.id))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Results are no garbage, and searching them for it as they pile up doubles their cost."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
