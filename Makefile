@@ -50,6 +50,7 @@ bench: ## Measure a trial's overhead beside Harbor, LiteLLM and bare Docker, and
 	$(BIN)/python -m benchmarks.token_calls
 	$(BIN)/python -m benchmarks.batch_start
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.features
 	$(BIN)/python -m benchmarks.first_call --against 60d8263
 
 chaos: ## Run 1,000 trials on three workers, under every fault (needs root)

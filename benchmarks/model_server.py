@@ -17,6 +17,7 @@ from pathlib import Path
 
 import click
 import tomli_w
+import uvloop
 from aiohttp import web
 
 from benchmarks.rig import Rig, open_rig
@@ -97,8 +98,9 @@ def _chat_app(words: int, pause: float) -> web.Application:
 
 
 def _serve(port: int, make_app: Callable[..., web.Application], *arguments: object) -> None:
-    app = make_app(*arguments)
-    web.run_app(app, host="127.0.0.1", port=port, access_log=None, print=None, backlog=1024)
+    quiet = {"access_log": None, "print": None}
+    app, loop = make_app(*arguments), uvloop.new_event_loop()
+    web.run_app(app, host="127.0.0.1", port=port, backlog=1024, loop=loop, **quiet)
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 """The delay that the proxy adds to a call, beside LiteLLM's.
 
-One probe times the same calls four ways: straight to a stand-in provider, through LiteLLM's proxy,
-and twice as the harness of a real `sweepyard run`, recording included. There its calls reach the
-proxy directly, and then through init's relay, as they do when the worker is in a container. The
-four take turns, since a machine's speed drifts by more than the delay.
+One probe times the same calls five ways: straight to a stand-in provider, through LiteLLM's proxy,
+through a proxy that is aiohttp and nothing else, and twice as the harness of a real
+`sweepyard run`, recording included. There its calls reach the proxy directly, and then through
+init's relay, as they do when the worker is in a container. The five take turns, since a machine's
+speed drifts by more than the delay.
 """
 
 import json
@@ -13,13 +14,16 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from statistics import median
 from subprocess import DEVNULL
 
+import aiohttp
 import click
+from aiohttp import web
 
-from benchmarks.model_server import model_server
+from benchmarks.model_server import model_server, serving
 from benchmarks.peers import OFFLINE, peer
 from benchmarks.rig import Rig, open_rig
 from benchmarks.timing import SWEEPYARD, benchmark, output_of
@@ -65,12 +69,28 @@ def litellm(upstream: str, folder: Path) -> Iterator[str]:
         yield f"http://127.0.0.1:{port}"
 
 
+def forwarder(upstream: str) -> web.Application:
+    """The least that a proxy on our libraries can do: it reads, checks and records nothing."""
+    client = cache(lambda: aiohttp.ClientSession(upstream, cookie_jar=aiohttp.DummyCookieJar()))
+
+    async def forward(request: web.Request) -> web.StreamResponse:
+        async with client().post(request.path, data=await request.read()) as answer:
+            await (response := web.StreamResponse()).prepare(request)
+            async for chunk in answer.content.iter_any():
+                await response.write(chunk)
+            return response
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", forward)
+    return app
+
+
 def row(kind: str, rounds: list[dict[str, Medians]]) -> list[str]:
     def added(way: str) -> list[float]:
         return [each[way][kind] - each["bare"][kind] for each in rounds]
 
     bare, theirs = median(each["bare"][kind] for each in rounds), added("litellm")
-    cells = [kind, f"{bare:.2f}", f"{median(theirs):.2f}"]
+    cells = [kind, f"{bare:.2f}", f"{median(theirs):.2f}", f"{median(added('aiohttp')):.2f}"]
     for ours in map(added, ROUTES):
         ratios = [slow / fast for fast, slow in zip(ours, theirs, strict=True)]
         spread = f"{median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
@@ -84,17 +104,24 @@ def row(kind: str, rounds: list[dict[str, Medians]]) -> list[str]:
 )
 @click.option("--rounds", default=7)
 def main(calls: int, rounds: int) -> None:
-    with open_rig() as rig, model_server() as upstream, litellm(upstream, rig.folder) as other:
+    with (
+        open_rig() as rig,
+        model_server() as upstream,
+        serving(forwarder, upstream) as least,
+        litellm(upstream, rig.folder) as other,
+    ):
         rig.env |= {"OPENAI_BASE_URL": f"{upstream}/v1", "OPENAI_API_KEY": KEY}
         found = [
             {
                 "bare": probe_on_host(upstream, calls),
                 **{route: probe_in_trial(rig, calls, route) for route in ROUTES},
+                "aiohttp": probe_on_host(least, calls),
                 "litellm": probe_on_host(other, calls),
             }
             for _ in range(rounds)
         ]
-    headers = ["Median, ms", ">No proxy", ">LiteLLM adds", ">Direct", "Ratio", ">Relayed", "Ratio"]
+    headers = ["Median, ms", ">No proxy", ">LiteLLM adds", ">aiohttp alone"]
+    headers += [">Direct", "Ratio", ">Relayed", "Ratio"]
     print_table(headers, (row(kind, found) for kind in found[0]["bare"]))
 
 
