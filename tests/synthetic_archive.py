@@ -10,7 +10,7 @@ from pathlib import Path
 
 import zstandard
 
-from sweepyard.orchestrator.archive import layout, packs
+from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.call_log import CallLogWriter
 from sweepyard.orchestrator.archive.store import in_parallel
 from sweepyard.orchestrator.archive.sweeps import Archive
@@ -21,6 +21,7 @@ from sweepyard.orchestrator.spec.outcome import Outcome
 from sweepyard.orchestrator.spec.plan import Cell, Plan, PlannedTask, Trial
 from sweepyard.orchestrator.spec.result import Attempt, Change, Provenance, Result, Seconds
 from sweepyard.orchestrator.spec.task import Step, Task
+from tests.task_files import store_task
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 PIXEL = (
@@ -157,7 +158,7 @@ def _pack(archive: Archive, planned: PlannedTask) -> PlannedTask:
     task = Task(**facts, format="harbor", steps=[Step(prompts=["Write answer.txt."])])
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "instruction.md").write_text("Write answer.txt.")
-        digest = packs.store_task(archive.store, task, Path(folder))
+        digest = store_task(archive.store, task, Path(folder))
     return planned.model_copy(update={"digest": digest})
 
 

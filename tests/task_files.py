@@ -2,6 +2,7 @@
 
 import subprocess
 
+from sweepyard.orchestrator.archive.packs import Packer
 from sweepyard.orchestrator.formats.sources import load_taskset
 
 PLAIN = {
@@ -45,3 +46,10 @@ def commit_all(folder):
     git(folder, "add", "--all")
     git(folder, "commit", "--message=Change")
     return git(folder, "rev-parse", "HEAD")
+
+
+def store_task(store, task, folder):
+    packer = Packer(store)
+    digest = packer.add_task(task, folder)
+    packer.upload()
+    return digest

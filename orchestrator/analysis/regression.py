@@ -24,7 +24,6 @@ from sweepyard.orchestrator.analysis.task_scores import (
     with_score,
     without_copies,
 )
-from sweepyard.orchestrator.archive.selection import cells_of_side
 from sweepyard.orchestrator.archive.sweeps import Archive
 from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.spec.decision import Decision
@@ -98,12 +97,6 @@ class Regression(Frozen):
         rows = [(it.taskset, it.task, score(it.base), score(it.new)) for it in self.changes]
         notes = [self.summary, *(f"Warning: {each}" for each in self.warnings)]
         return Table(notes, ("Task set", "Task that changed", self.base.name, self.new.name), rows)
-
-
-def check_side(archive: Archive, name: str) -> None:
-    """Raises BadInput unless SWEEP[:LABELS] names some trials."""
-    sweep, _, labels = name.partition(":")
-    cells_of_side(archive.plan(sweep), labels)
 
 
 def compare_sweeps(

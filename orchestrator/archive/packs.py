@@ -132,13 +132,6 @@ def folder_digest(folder: Path, ignored: Collection[str] = ()) -> str:
     return Packer().add_folder(folder, ignored)
 
 
-def store_task(store: Store, task: Task, folder: Path) -> str:
-    packer = Packer(store)
-    digest = packer.add_task(task, folder)
-    packer.upload()
-    return digest
-
-
 def fetch_folder(
     store: Store, digest: str, cache: Path, secrets: SecretFinder | None = None
 ) -> Path:

@@ -11,7 +11,6 @@ from pathlib import Path
 import zstandard
 
 from sweepyard.orchestrator.archive import layout
-from sweepyard.orchestrator.archive.packs import store_task
 from sweepyard.orchestrator.archive.store import open_store
 from sweepyard.orchestrator.formats.sources import load_taskset
 from sweepyard.orchestrator.settings import SandboxSettings, Settings
@@ -24,6 +23,7 @@ from sweepyard.worker.backends import open_backend
 from sweepyard.worker.resources import WorkerResources, open_resources
 from sweepyard.worker.trial import run_trial
 from tests.cluster.namespaces import CLUSTER_SETTINGS, cluster_folder
+from tests.task_files import store_task
 
 ANSWER_IS_42 = '[ "$(cat answer)" = 42 ]'
 

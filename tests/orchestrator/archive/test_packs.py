@@ -9,7 +9,7 @@ from sweepyard.orchestrator.archive.trees import Unpackable
 from sweepyard.orchestrator.errors import BadInput
 from sweepyard.orchestrator.spec.task import Step, Task
 from tests.orchestrator.archive.records import link, member, tar_zst
-from tests.task_files import write_files
+from tests.task_files import store_task, write_files
 
 TASK = Task(name="t", format="harbor", steps=[Step(prompts=["Do it."])], ignored=["notes"])
 
@@ -32,7 +32,7 @@ def store_folder(store, folder):
 
 
 def test_a_task_comes_back_as_it_went_in(store, folder, tmp_path):
-    digest = packs.store_task(store, TASK, folder)
+    digest = store_task(store, TASK, folder)
     with ThreadPoolExecutor(4) as threads:
         fetched = threads.map(lambda _: packs.fetch_task(store, digest, tmp_path / "cache"), "1234")
     for task, copy in fetched:
@@ -124,7 +124,7 @@ def test_a_large_environment_is_stored_once_for_all_its_tasks(store, tmp_path):
     for name in "ab":
         folder = write_files(tmp_path / name, shared | {"environment.md": name})
         (folder / "environment/link").symlink_to("/etc")
-        digests.append(packs.store_task(store, TASK, folder))
+        digests.append(store_task(store, TASK, folder))
     for digest in digests:
         assert len(store.read(layout.pack(digest))) < 2000
         assert packs.Packer().add_task(*packs.fetch_task(store, digest, tmp_path / "c")) == digest

@@ -4,13 +4,14 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from sweepyard.orchestrator.archive import layout, packs
+from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.sweeps import Archive
 from sweepyard.orchestrator.spec.model import Model
 from sweepyard.orchestrator.spec.task import Step, Task
 from tests.orchestrator.archive.records import PATCH, finish, link, member, tar_zst
 from tests.orchestrator.transcripts.recordings import RECORDINGS
 from tests.synthetic_archive import synthetic_plan
+from tests.task_files import store_task
 
 PLAN = synthetic_plan("demo", tasks=4)
 CALLS = RECORDINGS["gemini"]
@@ -191,7 +192,7 @@ def test_a_harbor_job_has_each_steps_files_and_no_time_in_the_queue(sweepyard, a
         archive,
         PLAN,
         files={layout.ARTIFACTS: tar_zst(member("verifier/build/ctrf.json", b"{}"))},
-        provenance={"task_digest": packs.store_task(archive.store, task, empty)},
+        provenance={"task_digest": store_task(archive.store, task, empty)},
         seconds={"queue": 96, "setup": 0.5, "agent": 1, "grade": 0.5, "total": 98},
     )
     sweepyard("pull", "demo", "-o", tmp_path, "--format", "harbor")

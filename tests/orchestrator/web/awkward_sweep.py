@@ -7,7 +7,7 @@ from pathlib import Path
 
 import zstandard
 
-from sweepyard.orchestrator.archive import layout, packs
+from sweepyard.orchestrator.archive import layout
 from sweepyard.orchestrator.archive.annotations import Annotation, Annotations
 from sweepyard.orchestrator.archive.call_log import CallLogWriter
 from sweepyard.orchestrator.spec.harness import Harness, HarnessOptions
@@ -16,6 +16,7 @@ from sweepyard.orchestrator.spec.plan import Cell, Conditions, Plan, PlannedTask
 from sweepyard.orchestrator.spec.result import Attempt, Change
 from sweepyard.orchestrator.spec.task import Companion, Solution, Step, Task, Verifier
 from tests.synthetic_archive import PIXEL, START, synthetic_calls, synthetic_plan
+from tests.task_files import store_task
 
 MARKUP = (
     "</pre></title>\"'><img id=planted src=x><script id=planted></script> | ```\n```\n"
@@ -109,7 +110,7 @@ def _pack_task(archive, folder):
             oracle="oracle.py", hooks="hooks.py", rubric="rubric.py", fixtures="fixtures"
         ),
     )
-    digest = packs.store_task(archive.store, task, folder)
+    digest = store_task(archive.store, task, folder)
     return PlannedTask(taskset="set", name=TASK, digest=digest, image_key="", category=MARKUP)
 
 
