@@ -6,11 +6,17 @@ import ctypes
 LARGE_BYTES = 4 * 2**20
 
 _IDLE_SECONDS = 10
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _LIBC = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_LIBC, "gnu_get_libc_version")
 
 _release: asyncio.TimerHandle | None = None
+
+
+def share_one_heap() -> None:
+    """Call it before any thread starts. Each would get a heap of its own, which only grows."""
+    if _IS_GLIBC:
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 def keep_freed_memory() -> None:
@@ -28,7 +34,7 @@ def keep_freed_memory() -> None:
 
 
 async def trim_heap() -> None:
-    """glibc keeps freed pages in a heap for each thread, so a busy worker would slowly grow."""
+    """By itself, glibc gives back no freed page that lies below one in use."""
     if _IS_GLIBC and not _release:
         await asyncio.to_thread(_LIBC.malloc_trim, 0)
 

@@ -23,6 +23,7 @@ from sweepyard.orchestrator.scheduler.server import require_fit
 from sweepyard.orchestrator.scheduler.status import Access, Advert
 from sweepyard.orchestrator.settings import Settings, load_settings
 from sweepyard.worker.backends import open_backend
+from sweepyard.worker.heap import share_one_heap
 from sweepyard.worker.resources import open_resources
 from sweepyard.worker.service.embedded import Host
 from sweepyard.worker.service.health import Health
@@ -94,6 +95,7 @@ def serve_embedded(listener_fd: int) -> None:
 
 def run_loop(main: Callable[[str], Awaitable[None]], name: str) -> None:
     configure_logs(name)
+    share_one_heap()
     loop = uvloop.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
     loop.run_until_complete(main(name))
