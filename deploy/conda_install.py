@@ -1,6 +1,7 @@
 """Installs conda-forge packages, with no conda and no root: conda_install.py PREFIX SPEC..."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -14,3 +15,5 @@ async def install(prefix: str, *specs: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(*sys.argv[1:]))
+    # Rattler's threads outlive its calls, and can crash an interpreter that is shutting down.
+    os._exit(0)
