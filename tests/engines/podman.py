@@ -67,6 +67,7 @@ def own_podman(scratch):
     (folder := scratch / ".config/containers").mkdir(parents=True)
     (folder / "containers.conf").write_text(settings)
     (folder / "registries.conf").write_text(REGISTRIES_CONF + LOOPBACK_REGISTRY)
+    shutil.copy(PREFIX / "etc/containers/policy.json", folder)
     configured = os.environ | {"HOME": str(scratch), "CONTAINERS_CONF": f"{folder}/containers.conf"}
     isolated = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
     with ExitStack() as running:
