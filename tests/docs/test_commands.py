@@ -1,5 +1,6 @@
 """Each page's `sweepyard` commands, run in order among the things that the page supposes."""
 
+import json
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from tests.orchestrator.cli.test_mining import write_repository
 from tests.orchestrator.formats.importers import test_polyglot, test_swebench, test_tau2
 from tests.orchestrator.formats.importers.acebench.test_importer import checkout
 from tests.task_files import commit_all
+from tests.token_server import token_server
 
 TUTORIAL = "docs/tutorial.md"
 EARLIER_SWEEPS = {
@@ -49,12 +51,15 @@ def case(page):
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, home, monkeypatch):
     """The user's files. Providers and repositories on the web lead to this machine."""
     for name in ("tasks", "my-tasks"):
         shutil.copytree(TASKS / "starter/fix-typo", tmp_path / name / "fix-typo")
     shutil.copytree(TASKS / "examples/harness-bench", tmp_path / "harness-bench/tasks")
     checkout(tmp_path)
+    (skill := tmp_path / "skills/review").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: review\ndescription: Reviews.\n---\nRead it.\n")
+    (tmp_path / ".mcp.json").write_text(json.dumps({"mcpServers": {"docs": {"command": "true"}}}))
     repository = tmp_path / "web/github.com/example/agent"
     repository.mkdir(parents=True)
     shutil.copy(IMAGES / "harnesses/baseline/agent.py", repository)
@@ -63,7 +68,8 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.file://{tmp_path}/web/.insteadOf")
     monkeypatch.setenv("GIT_CONFIG_VALUE_0", "https://")
     monkeypatch.chdir(tmp_path)
-    with stand_in() as variables:
+    with stand_in() as variables, token_server() as lab:
+        (home / "config.toml").write_text(f'[providers.lab]\nbase_url = "{lab.url}"\n')
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         yield
