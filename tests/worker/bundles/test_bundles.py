@@ -33,7 +33,8 @@ def store(tmp_path):
 
 @pytest.fixture
 async def new_worker(store):
-    async with AsyncExitStack() as stack:
+    # Every worker finishes sharing its bundles before any of their volumes is removed.
+    async with AsyncExitStack() as stack, AsyncExitStack() as sharing:
 
         async def new_worker(store=store):
             settings = load_settings()
@@ -43,7 +44,7 @@ async def new_worker(store):
             bundles = Bundles(backend, sandboxes, store, settings, nullcontext)
             worker = SimpleNamespace(backend=backend, sandboxes=sandboxes, bundles=bundles)
             stack.callback(forget_bundles, worker)
-            stack.push_async_callback(worker.bundles.close)
+            sharing.push_async_callback(worker.bundles.close)
             return worker
 
         yield new_worker
