@@ -15,7 +15,7 @@ from tests.docs.stand_in import stand_in
 from tests.orchestrator.cli.test_mining import write_repository
 from tests.orchestrator.formats.importers import test_polyglot, test_swebench, test_tau2
 from tests.orchestrator.formats.importers.acebench.test_importer import checkout
-from tests.task_files import commit_all
+from tests.task_files import commit_all, write_files
 from tests.token_server import token_server
 
 TUTORIAL = "docs/tutorial.md"
@@ -34,6 +34,10 @@ ADDED_FLAGS = {
     "fork": "--at 2 -k 1",
     "serve": "--port 0",
     "gc": "--dry-run",
+}
+SKILLS_AND_SERVERS = {
+    "skills/review/SKILL.md": "---\nname: review\ndescription: Reviews.\n---\nRead it.\n",
+    ".mcp.json": json.dumps({"mcpServers": {"docs": {"command": "true"}}}),
 }
 UNDECIDED = 3
 
@@ -57,9 +61,7 @@ def folder(tmp_path, home, monkeypatch):
         shutil.copytree(TASKS / "starter/fix-typo", tmp_path / name / "fix-typo")
     shutil.copytree(TASKS / "examples/harness-bench", tmp_path / "harness-bench/tasks")
     checkout(tmp_path)
-    (skill := tmp_path / "skills/review").mkdir(parents=True)
-    (skill / "SKILL.md").write_text("---\nname: review\ndescription: Reviews.\n---\nRead it.\n")
-    (tmp_path / ".mcp.json").write_text(json.dumps({"mcpServers": {"docs": {"command": "true"}}}))
+    write_files(tmp_path, SKILLS_AND_SERVERS)
     repository = tmp_path / "web/github.com/example/agent"
     repository.mkdir(parents=True)
     shutil.copy(IMAGES / "harnesses/baseline/agent.py", repository)
