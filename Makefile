@@ -24,7 +24,7 @@ lint: ## Check style, types and layers
 
 heavy: ## Run the tests that are too slow for every commit
 	@$(SETUP) all
-	$(BIN)/pytest -m heavy $(TESTS)
+	$(BIN)/pytest -m heavy -n 4 $(TESTS)
 
 catalog: ## Prove every harness in the catalog, and rewrite the table in docs/harnesses.md
 	@$(SETUP) python docker redis images
