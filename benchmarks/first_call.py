@@ -72,11 +72,11 @@ def main(names: tuple[str, ...], against: str | None, repeats: int) -> None:
             chosen = [name for name in chosen if (had / name).is_dir()]
         starts = asyncio.run(_measure(rigs, chosen, repeats))
     rows = [[name, *(x for side in rigs for x in _medians(starts[side, name]))] for name in chosen]
-    rows.append(["Median", *_medians([row[1:] for row in rows])])
     header = [f">{side}: {unit}" for side in rigs for unit in ("s", "CPU s")]
     if against:
         header += [">Ratio", ">CPU ratio"]
         rows = [[*row, row[3] / row[1], row[4] / row[2]] for row in rows]
+    rows.append(["Median", *_medians([row[1:] for row in rows])])
     print_table(["Harness", *header], ([name, *map("{:.2f}".format, xs)] for name, *xs in rows))
 
 
