@@ -39,7 +39,7 @@ real-model: ## Run four harnesses on llama.cpp with a small real model, and comp
 	$(BIN)/python -m benchmarks.model_server
 
 bench: export BENCHMARKED_COMMAND := $(WHEEL)/bin/sweepyard
-bench: ## Measure a trial's overhead beside Harbor, LiteLLM and bare Docker, and the commands' start-up
+bench: ## Measure overhead beside Harbor, LiteLLM and bare Docker, then soak a worker
 	@$(SETUP) uv python-dev docker redis compose images
 	uv venv --quiet --clear --python $(BIN)/python $(WHEEL)
 	uv pip install --quiet --python $(WHEEL) --compile-bytecode --constraint constraints.txt \
@@ -52,6 +52,7 @@ bench: ## Measure a trial's overhead beside Harbor, LiteLLM and bare Docker, and
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.features
 	$(BIN)/python -m benchmarks.first_call --against 60d8263
+	$(BIN)/python -m benchmarks.footprint --crowd 0 --flood 0
 
 chaos: ## Run 1,000 trials on three workers, under every fault (needs root)
 	@$(SETUP) python-dev docker redis minio images

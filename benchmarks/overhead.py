@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import time
 import uuid
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ class Shape(NamedTuple):
     """Of a Dockerfile, for the image that all the tasks name."""
     solution: str = ""
     """What it does besides writing its answer."""
+    share: float = 1
+    """Of the usual number of trials, for a shape that is slow."""
 
 
 FILES = "seq {} | split --lines 1 --numeric-suffixes --suffix-length 5"
@@ -40,7 +43,7 @@ SHAPES = {
     "no-workdir": Shape("The image's root, as with no WORKDIR", "WORKDIR /"),
     "repository": Shape("50,000 files in 500 folders", REPOSITORY),
     "edited": Shape("The same, with one edited", REPOSITORY, "echo more >> src/3/70/x00007"),
-    "flat": Shape("50,000 files in one folder", f"RUN {FILES.format(50_000)}"),
+    "flat": Shape("50,000 files in one folder", f"RUN {FILES.format(50_000)}", share=0.2),
 }
 
 
@@ -92,6 +95,7 @@ def image_of(shape: Shape) -> Iterator[str]:
 
 
 def throughput(rig: Rig, shape: Shape, trials: int, harbor_n: int) -> list[str]:
+    trials = math.ceil(trials * shape.share)
     with image_of(shape) as image:
         tasks = partial(rig.tasks, solution=shape.solution, image=image)
         ours = trials / rig.sweep("-a", "oracle", "-p", tasks(trials))[0]
@@ -129,7 +133,7 @@ def on_a_warm_worker(rig: Rig) -> None:
 
 @benchmark(__doc__)
 @click.option("--trials", default=500)
-@click.option("--shape", "shapes", multiple=True, type=click.Choice(SHAPES), default=[*SHAPES][:4])
+@click.option("--shape", "shapes", multiple=True, type=click.Choice(SHAPES), default=[*SHAPES])
 @click.option("--harbor-n", default=28, help="Its trials at once. 0 leaves Harbor out.")
 def main(trials: int, shapes: tuple[str, ...], harbor_n: int) -> None:
     with open_rig() as rig:
