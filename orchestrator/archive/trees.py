@@ -127,7 +127,9 @@ def tar_blocks(
             yield tar_padding(size)
 
 
-@lru_cache(4096)  # The tasks of a set have many in common, and tarfile is slow to make one.
+# The tasks of a set have many in common, and tarfile is slow to make one. The cache is small
+# because a worker fills it with its trials' headers, whose times never come again.
+@lru_cache(256)
 def tar_header(
     name: str, kind: bytes, mode: int, size: int = 0, mtime: int = 0, link: str = ""
 ) -> bytes:
