@@ -73,7 +73,7 @@ services:
     <<: *web
     networks: [default, back]
     command: sh -c 'getent hosts db | cut -d" " -f1 > /srv/db; python3 -m http.server 8000 -d /srv'
-    healthcheck: {test: "curl -sf localhost:8000 db:8000", interval: 1s, retries: 100}
+    healthcheck: {test: "curl -sf --fail-early localhost:8000 db:8000", interval: 1s, retries: 100}
   db: {<<: *web, networks: [back]}
 """
     solution = probing("front:8000", "$(curl -s front:8000/db):8000")
