@@ -1,6 +1,7 @@
 """Part of every backend's contract: each policy, against a stand-in server."""
 
 import json
+import re
 
 import pytest
 
@@ -96,3 +97,12 @@ async def test_trial_cannot_reach_another_even_where_its_address_is_allowed(benc
         probe = f"curl -sm 1 -o /dev/null {network.address}:8000 || echo no"
         ran = await bench.run(bench.task(solution=probe), allow_hosts=(network.address,))
     assert ran.text() == "no\n"
+
+
+async def test_no_connection_can_draw_a_port_that_we_listen_on(bench):
+    """One that did would keep the next sandbox on the network from listening there."""
+    solution = "cat /proc/sys/net/ipv4/ip_local_port_range /proc/net/tcp"
+    drawn, _, *sockets = (await bench.run(bench.task(solution=solution))).text().splitlines()
+    loopback_listener = re.compile(r": 0100007F:(\w+) 00000000:0000 0A ")
+    ours = [int(found[1], 16) for found in map(loopback_listener.search, sockets) if found]
+    assert max(ours) < int(drawn.split()[0])

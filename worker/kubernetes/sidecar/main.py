@@ -16,7 +16,7 @@ from typing import Any
 
 from . import files
 
-PORT = 47115
+PORT = 14715
 SOCKET = "\0sweepyard"
 """Where each init calls. It is bound before any of a task's code runs."""
 VOLUMES = "/volumes"

@@ -27,8 +27,9 @@ DELETED = 0
 TOO_LARGE = 1
 """The mode of a record for a file whose content is left out."""
 
-PROXY_PORT = 47113
-EGRESS_PORT = 47114
+# Below the ports that Linux gives to outgoing connections, one of which could otherwise take ours.
+PROXY_PORT = 14713
+EGRESS_PORT = 14714
 """Where the firewall leads connections and name look-ups under an allowlist."""
 MAX_CONNECTIONS = 256
 MODEL = "model"
